@@ -1,0 +1,61 @@
+//! The routes that a VO's members call.
+
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use reqwest::Method;
+
+use super::{Client, ClientError, receive, send};
+use crate::admin::Role;
+use crate::id::JobId;
+use crate::job::{Job, JobFilter, JobPage, JobWait, LogRange, LogStream};
+use crate::site::SiteList;
+use crate::spec::JobSpec;
+
+impl Client {
+    /// Submits a job. A repeated `idempotency_key` returns the first job instead of making another.
+    pub async fn submit(&self, spec: &JobSpec, idempotency_key: Option<&str>) -> Result<Job, ClientError> {
+        let mut request = self.request(Method::POST, &["v1", "jobs"]).json(spec);
+        if let Some(key) = idempotency_key {
+            request = request.header("Idempotency-Key", key);
+        }
+        receive(request).await
+    }
+
+    pub async fn job(&self, id: JobId) -> Result<Job, ClientError> {
+        receive(self.request(Method::GET, &["v1", "jobs", &id.to_string()])).await
+    }
+
+    /// The job once it has ended, or as it is after `wait_s` seconds.
+    pub async fn wait(&self, id: JobId, wait_s: u32) -> Result<Job, ClientError> {
+        let wait = JobWait { wait_s: Some(wait_s) };
+        receive(self.request(Method::GET, &["v1", "jobs", &id.to_string()]).query(&wait)).await
+    }
+
+    pub async fn jobs(&self, filter: &JobFilter) -> Result<JobPage, ClientError> {
+        receive(self.request(Method::GET, &["v1", "jobs"]).query(filter)).await
+    }
+
+    pub async fn cancel(&self, id: JobId) -> Result<Job, ClientError> {
+        receive(self.request(Method::POST, &["v1", "jobs", &id.to_string(), "cancel"])).await
+    }
+
+    /// The bytes of one log of the job's latest attempt.
+    pub async fn log(
+        &self,
+        id: JobId,
+        stream: LogStream,
+        range: LogRange,
+    ) -> Result<impl Stream<Item = Result<Bytes, ClientError>> + use<>, ClientError> {
+        let request = self.request(Method::GET, &["v1", "jobs", &id.to_string(), "logs", stream.into()]);
+        Ok(send(request.query(&range)).await?.bytes_stream().err_into())
+    }
+
+    pub async fn sites(&self) -> Result<SiteList, ClientError> {
+        receive(self.request(Method::GET, &["v1", "sites"])).await
+    }
+
+    /// What this client's token is.
+    pub async fn whoami(&self) -> Result<Role, ClientError> {
+        receive(self.request(Method::GET, &["v1", "whoami"])).await
+    }
+}

@@ -1,0 +1,26 @@
+//! Gridmoot's vocabulary: jobs, resources, summaries, sync messages and errors.
+//! The `client` feature adds a typed client for the REST API.
+
+pub mod admin;
+#[cfg(feature = "client")]
+pub mod client;
+pub mod ending;
+pub mod id;
+pub mod job;
+pub mod json;
+pub mod limits;
+pub mod name;
+pub mod problem;
+pub mod site;
+pub mod spec;
+pub mod summary;
+pub mod sync;
+
+/// A moment on the scheduling clock, in whole seconds: Unix time in the services, virtual time in the simulator.
+pub type Time = i64;
+
+/// A length of time on the scheduling clock.
+pub type Seconds = i64;
+
+/// A wall-clock moment, as stored and shown.
+pub type Timestamp = chrono::DateTime<chrono::Utc>;

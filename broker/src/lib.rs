@@ -1,0 +1,1 @@
+//! The Gridmoot site broker.

@@ -1,0 +1,1 @@
+//! The Gridmoot meta-broker.

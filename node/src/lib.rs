@@ -1,0 +1,1 @@
+//! Gridmoot's job runner and node agent.

@@ -1,0 +1,1 @@
+//! What Gridmoot's services share: PostgreSQL, HTTP set-up and telemetry.

@@ -1,0 +1,1 @@
+//! Every Gridmoot scheduling decision, as pure code.

@@ -1,0 +1,1 @@
+//! The Gridmoot simulator: traces, virtual time and reports round the production policies.
