@@ -1,0 +1,98 @@
+//! A batch queue and the policies that decide which of its jobs start.
+//! It orders a site broker's grid queue, drives the built-in scheduler, and models batch systems in the simulator.
+
+mod cluster;
+mod easy;
+mod fcfs;
+mod queue;
+mod round;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tree;
+mod waiting;
+
+use std::hash::Hash;
+
+use gridmoot_api::{Seconds, Time};
+pub use queue::Queue;
+use round::Round;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
+use crate::timeline::Amount;
+
+/// A backfilling policy, by the name that users type.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+    VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Backfilling {
+    Fcfs,
+    #[default]
+    Easy,
+}
+
+impl Backfilling {
+    fn build<K: Key>(self) -> Box<dyn Backfill<K>> {
+        match self {
+            Self::Fcfs => Box::new(fcfs::Fcfs),
+            Self::Easy => Box::new(easy::Easy),
+        }
+    }
+}
+
+/// Whatever the caller knows a job by.
+pub trait Key: Clone + Ord + Hash + Send + Sync + 'static {}
+
+impl<K: Clone + Ord + Hash + Send + Sync + 'static> Key for K {}
+
+/// All that a policy may know of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    pub need: Amount,
+    /// Its place in the queue. Jobs of one second keep the order in which they were given.
+    pub submitted: Time,
+    /// The time it asked for.
+    pub walltime: Seconds,
+    /// The time it is likely to take. Policies that plan with walltimes ignore it.
+    pub predicted: Seconds,
+}
+
+impl Request {
+    /// A job of which nothing is known but what it asks for.
+    pub fn new(need: Amount, submitted: Time, walltime: Seconds) -> Self {
+        Self { need, submitted, walltime, predicted: walltime }
+    }
+}
+
+/// One way to choose the jobs that start.
+trait Backfill<K>: Send + Sync {
+    /// How long the job is planned to run.
+    fn duration(&self, request: &Request) -> Seconds {
+        request.walltime
+    }
+
+    /// Jobs of lower rank are backfilled first; equals go in queue order.
+    fn rank(&self, _request: &Request) -> i64 {
+        0
+    }
+
+    /// Starts jobs, and reserves room for those that it will not let others delay.
+    fn pass(&mut self, round: &mut Round<K>);
+
+    /// Makes only the reservations, so that the timeline shows the room that a newcomer could take.
+    fn protect(&self, round: &mut Round<K>);
+}

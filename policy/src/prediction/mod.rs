@@ -1,0 +1,115 @@
+//! How long a job will run. A prediction orders and places jobs; it never limits one.
+
+mod estimate;
+mod last_two;
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use gridmoot_api::{Seconds, Time};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray, VariantNames};
+
+/// A way to predict run times, by the name that users type.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantArray,
+    VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Prediction {
+    Estimate,
+    #[default]
+    LastTwo,
+}
+
+impl Prediction {
+    /// A predictor that has seen no runs yet.
+    pub fn build(self) -> Box<dyn Predictor> {
+        match self {
+            Self::Estimate => Box::new(estimate::Estimate),
+            Self::LastTwo => Box::<last_two::LastTwo>::default(),
+        }
+    }
+}
+
+/// Learns from finished runs and predicts new ones.
+pub trait Predictor: Send + Sync {
+    fn predict(&self, query: &Query) -> RunTime;
+
+    /// Takes in a job that ran for `run` on the query's machine. Runs are given in the order they ended.
+    fn learn(&mut self, query: &Query, run: Seconds);
+}
+
+/// Stands for a user or an app. Predictors only ever ask whether two are the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Label(pub u64);
+
+impl Label {
+    /// The label of a name, or of a tuple such as (VO, user).
+    pub fn of(name: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        name.hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
+
+/// A job, and the machine on which it would run or did.
+#[derive(Clone, Copy, Debug)]
+pub struct Query<'a> {
+    pub user: Label,
+    pub app: Option<Label>,
+    pub params: &'a BTreeMap<String, f64>,
+    pub submitted: Time,
+    pub walltime: Seconds,
+    pub cpus: u32,
+    /// The machine's speed: at 2, a job takes half the time that it takes at 1.
+    pub speed: f64,
+    /// The machine's benchmark scores, in the same order for every machine.
+    pub scores: &'a [f64],
+}
+
+impl Query<'static> {
+    /// A job with no app or parameters, on a machine of speed 1.
+    pub fn new(user: Label, submitted: Time, walltime: Seconds, cpus: u32) -> Self {
+        static NO_PARAMS: BTreeMap<String, f64> = BTreeMap::new();
+        Self { user, app: None, params: &NO_PARAMS, submitted, walltime, cpus, speed: 1.0, scores: &[] }
+    }
+}
+
+/// A predicted run time, with the interval in which the run will probably fall. All lie from 1 to the walltime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunTime {
+    pub low: Seconds,
+    pub likely: Seconds,
+    pub high: Seconds,
+}
+
+impl RunTime {
+    /// All that can be said with no history.
+    fn unknown(query: &Query) -> Self {
+        Self::within(query, 1.0, f64::INFINITY, f64::INFINITY)
+    }
+
+    fn within(query: &Query, low: f64, likely: f64, high: f64) -> Self {
+        let whole = |seconds: f64| (seconds.round() as Seconds).clamp(1, query.walltime.max(1));
+        let likely = whole(likely);
+        Self { low: whole(low).min(likely), likely, high: whole(high).max(likely) }
+    }
+}
+
+/// From 0 to 1: the lesser of a prediction and the run, over the greater.
+pub fn accuracy(predicted: Seconds, run: Seconds) -> f64 {
+    predicted.min(run).max(1) as f64 / predicted.max(run).max(1) as f64
+}
