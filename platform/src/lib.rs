@@ -1,1 +1,9 @@
-//! What Gridmoot's services share: PostgreSQL, HTTP set-up and telemetry.
+//! What Gridmoot's services share: PostgreSQL, HTTP set-up, files of settings and secrets, and telemetry.
+
+pub mod config;
+pub mod database;
+pub mod http;
+pub mod service;
+pub mod state_dir;
+pub mod telemetry;
+mod tls;
