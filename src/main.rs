@@ -1,1 +1,75 @@
-fn main() {}
+//! The `gridmoot` command. This package holds arguments and output; the crates beside it do the work.
+
+mod admin;
+mod connection;
+mod member;
+mod output;
+mod units;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// One place to submit jobs to several clusters. Each job starts where it will finish soonest.
+#[derive(Parser)]
+#[command(version, max_term_width = 110)]
+#[command(after_help = "To try it, run `gridmoot up`, then in another terminal `gridmoot submit --wait -- hostname`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Submit(Box<member::submit::Args>),
+    Jobs(member::jobs::Args),
+    Status(member::status::Args),
+    Logs(member::logs::Args),
+    Cancel(member::cancel::Args),
+    Sites(member::sites::Args),
+    Admin(admin::Args),
+    /// Print a shell's completion script
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Submit(args) => return block_on(args.run()),
+            Self::Jobs(args) => block_on(args.run()),
+            Self::Status(args) => block_on(args.run()),
+            Self::Logs(args) => block_on(args.run()),
+            Self::Cancel(args) => block_on(args.run()),
+            Self::Sites(args) => block_on(args.run()),
+            Self::Admin(args) => block_on(args.run()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "gridmoot", &mut script);
+                output::bytes(&script)
+            }
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// Runs a client's command. One thread starts sooner than a pool of them.
+fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+fn main() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(output::failure)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+}

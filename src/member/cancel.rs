@@ -1,0 +1,54 @@
+//! `gridmoot cancel`
+
+use anyhow::{Result, bail};
+use futures_util::{StreamExt, stream};
+use gridmoot_api::id::JobId;
+use gridmoot_api::job::{Job, JobState};
+
+use crate::connection::Connection;
+use crate::output::{self, Format};
+
+const CONCURRENT_CALLS: usize = 32;
+
+/// Cancel jobs, whether or not they have started
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(required = true, value_name = "JOB")]
+    jobs: Vec<JobId>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    /// One job that cannot be cancelled does not spare the others.
+    pub async fn run(self) -> Result<()> {
+        let client = self.connection.member()?;
+        let answers = stream::iter(&self.jobs).map(|&id| client.cancel(id)).buffered(CONCURRENT_CALLS);
+        let (mut jobs, mut failures) = (Vec::new(), Vec::new());
+        for (id, answer) in self.jobs.iter().zip(answers.collect::<Vec<_>>().await) {
+            match answer {
+                Ok(job) => jobs.push(job),
+                Err(error) => failures.push(format!("cannot cancel {id}: {:#}", anyhow::Error::from(error))),
+            }
+        }
+        match jobs.as_slice() {
+            [] => {}
+            [job] if self.jobs.len() == 1 => self.format.print(job, outcome)?,
+            _ => self.format.print(&jobs, |jobs| jobs.iter().map(outcome).collect::<Vec<_>>().join("\n"))?,
+        }
+        if !failures.is_empty() {
+            bail!(output::inert(&failures.join("; ")));
+        }
+        Ok(())
+    }
+}
+
+fn outcome(job: &Job) -> String {
+    match job.state {
+        JobState::Cancelled => format!("{} is cancelled", job.id),
+        state if state.is_final() => format!("{} had already {state}", job.id),
+        _ => format!("{} is being cancelled", job.id),
+    }
+}

@@ -1,0 +1,93 @@
+//! `gridmoot jobs`
+
+use anyhow::Result;
+use comfy_table::Cell;
+use gridmoot_api::ending::Reason;
+use gridmoot_api::job::{Job, JobFilter, JobPage, JobState};
+use gridmoot_api::limits::PAGE_JOBS;
+use gridmoot_api::name::{SiteName, UserName};
+
+use super::{command_line, state_cell};
+use crate::connection::Connection;
+use crate::output::{self, Format};
+
+const LABEL_WIDTH: usize = 40;
+
+/// List your VO's jobs, newest first
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only jobs in these states: waiting, pending, queued, running, succeeded, failed, cancelled
+    #[arg(short, long = "state", value_name = "STATE", value_delimiter = ',')]
+    states: Vec<JobState>,
+    /// Only jobs at this site
+    #[arg(long)]
+    site: Option<SiteName>,
+    /// Only this user's jobs
+    #[arg(short, long)]
+    user: Option<UserName>,
+    /// Only jobs whose name starts with this
+    #[arg(short, long)]
+    name: Option<String>,
+    /// Show at most this many
+    #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+    /// Show all of them
+    #[arg(short, long, conflicts_with = "limit")]
+    all: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let client = self.connection.member()?;
+        let states: Vec<&str> = self.states.iter().map(Into::into).collect();
+        let state = (!states.is_empty()).then(|| states.join(","));
+        let mut filter = JobFilter { state, site: self.site, user: self.user, name: self.name, ..JobFilter::default() };
+        let mut wanted = if self.all { u32::MAX } else { self.limit };
+        let mut jobs = Vec::new();
+        loop {
+            filter.limit = Some(wanted.min(PAGE_JOBS));
+            let page = client.jobs(&filter).await?;
+            wanted = wanted.saturating_sub(page.jobs.len() as u32);
+            jobs.extend(page.jobs);
+            filter.cursor = page.next_cursor;
+            if wanted == 0 || filter.cursor.is_none() {
+                break;
+            }
+        }
+        let list = JobPage { jobs, next_cursor: filter.cursor };
+        self.format.print(&list, |list| table(&list.jobs))?;
+        if !self.format.json && list.next_cursor.is_some() {
+            output::note("there are older jobs: raise --limit, or give --all");
+        }
+        Ok(())
+    }
+}
+
+fn table(jobs: &[Job]) -> String {
+    if jobs.is_empty() {
+        return "No jobs. To submit one: gridmoot submit -- hostname".into();
+    }
+    output::table(&["ID", "STATE", "SITE", "CPUS", "WAITED", "RAN", "EXIT", "NAME"], jobs.iter().map(row))
+}
+
+fn row(job: &Job) -> [Cell; 8] {
+    let label = job.spec.name.as_deref().map_or_else(|| command_line(&job.spec.command), output::inert);
+    let exit = match job.reason {
+        Some(Reason::Exited | Reason::Cancelled) | None => output::or_dash(job.exit_code),
+        Some(reason) => <&str>::from(reason).into(),
+    };
+    [
+        job.id.into(),
+        state_cell(job.state),
+        output::or_dash(job.site.as_ref()).into(),
+        job.spec.resources.total_cpus().into(),
+        output::elapsed(job.submitted_at, job.started_at.or(job.ended_at)).into(),
+        output::or_dash(job.started_at.map(|start| output::elapsed(start, job.ended_at))).into(),
+        exit.into(),
+        console::truncate_str(&label, LABEL_WIDTH, "…").into(),
+    ]
+}

@@ -1,0 +1,83 @@
+//! `gridmoot status`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::SecondsFormat;
+use comfy_table::Cell;
+use gridmoot_api::Timestamp;
+use gridmoot_api::ending::Usage;
+use gridmoot_api::id::JobId;
+use gridmoot_api::job::Job;
+use gridmoot_api::spec::Resources;
+
+use super::{command_line, follow, state_cell};
+use crate::connection::Connection;
+use crate::output::{self, Format};
+
+/// Show one job
+#[derive(clap::Args)]
+pub struct Args {
+    job: JobId,
+    /// First wait for the job to end
+    #[arg(short, long)]
+    wait: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let client = self.connection.member()?;
+        let mut job = client.job(self.job).await?;
+        if self.wait && !job.state.is_final() {
+            job = follow::end(&client, self.job).await?;
+        }
+        self.format.print(&job, describe)
+    }
+}
+
+fn describe(job: &Job) -> String {
+    let moment = |at: Timestamp| at.to_rfc3339_opts(SecondsFormat::Secs, true);
+    let cancelling = (job.cancel_requested && !job.state.is_final()).then(|| "being cancelled".into());
+    let started = |at| format!("{}, after {}", moment(at), output::elapsed(job.submitted_at, Some(at)));
+    let facts = [
+        ("Result", job.message.as_deref().map(output::inert).or(cancelling)),
+        ("Name", job.spec.name.as_deref().map(output::inert)),
+        ("Command", Some(command_line(&job.spec.command))),
+        ("Owner", Some(format!("{} of {}", job.user, job.vo))),
+        ("Site", job.site.as_ref().map(ToString::to_string)),
+        ("Attempts", (job.attempts > 1).then(|| job.attempts.to_string())),
+        ("Asked for", Some(asked_for(&job.spec.resources))),
+        ("Submitted", Some(moment(job.submitted_at))),
+        ("Started", job.started_at.map(started)),
+        ("Ended", job.ended_at.map(moment)),
+        ("Used", job.usage.map(used)),
+    ];
+    let known = facts.into_iter().filter_map(|(title, fact)| Some([Cell::new(title), fact?.into()]));
+    output::table(
+        &[],
+        [["Job".into(), job.id.into()], ["State".into(), state_cell(job.state)]].into_iter().chain(known),
+    )
+}
+
+fn asked_for(resources: &Resources) -> String {
+    let count = |count: u32, unit: &str| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
+    let amounts = [
+        Some(count(resources.cpus, "CPU")),
+        (resources.gpus > 0).then(|| count(resources.gpus, "GPU")),
+        (resources.memory_mb > 0).then(|| format!("{} of memory", output::mebibytes(resources.memory_mb))),
+        (resources.disk_mb > 0).then(|| format!("{} of disk", output::mebibytes(resources.disk_mb))),
+    ];
+    let amounts = amounts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let nodes = if resources.nodes > 1 { format!(" on each of {} nodes", resources.nodes) } else { String::new() };
+    format!("{amounts}{nodes}, for {}", output::duration(Duration::from_secs(resources.walltime_s.into())))
+}
+
+fn used(usage: Usage) -> String {
+    let time = |seconds| output::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+    let memory = output::mebibytes(usage.max_memory_mb);
+    format!("{} of CPU in {}, at most {memory} of memory", time(usage.cpu_s), time(usage.wall_s))
+}

@@ -1,0 +1,183 @@
+//! `gridmoot submit`
+
+use std::io::{stderr, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gridmoot_api::client::Client;
+use gridmoot_api::ending::Reason;
+use gridmoot_api::job::{Job, JobState, LogStream};
+use gridmoot_api::name::SiteName;
+use gridmoot_api::spec::JobSpec;
+use gridmoot_platform::config;
+
+use super::{Patience, follow};
+use crate::connection::Connection;
+use crate::output::{self, Format};
+use crate::units;
+
+/// Submit a job, and print its id
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gridmoot submit --wait -- hostname
+  gridmoot submit --cpus 4 --memory 8G --time 90m -- sh -c 'make -j4 > build.log'")]
+pub struct Args {
+    #[command(flatten)]
+    job: Description,
+    /// Print the job's output as it comes, and exit as the job did
+    #[arg(short, long)]
+    wait: bool,
+    /// Submitting again with the same key gives the first job, not another
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// Each flag overrides the same field of `--file`.
+#[derive(clap::Args)]
+struct Description {
+    /// The program and its arguments. No shell reads them: for pipes and redirection, use `sh -c '...'`
+    #[arg(required_unless_present = "file", trailing_var_arg = true)]
+    command: Vec<String>,
+    /// Start from a job described in JSON, as the REST API takes it
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// A label for the job
+    #[arg(short, long)]
+    name: Option<String>,
+    /// CPUs on each node [default: 1]
+    #[arg(short, long, value_name = "N")]
+    cpus: Option<u32>,
+    /// Stop the job after this long, as in 90m or 2h30m [default: 1h]
+    #[arg(short, long, value_name = "DURATION", value_parser = units::seconds)]
+    time: Option<u32>,
+    /// Memory on each node, as in 512M or 8G [default: the site's]
+    #[arg(short, long, alias = "mem", value_name = "SIZE", value_parser = units::mebibytes)]
+    memory: Option<u64>,
+    /// Scratch space on each node
+    #[arg(long, value_name = "SIZE", value_parser = units::mebibytes)]
+    disk: Option<u64>,
+    /// GPUs on each node
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// Nodes, all given at once [default: 1]
+    #[arg(long, value_name = "N")]
+    nodes: Option<u32>,
+    /// Set a variable in the job's otherwise clean environment
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = units::pair::<String>)]
+    env: Vec<(String, String)>,
+    /// Run only at these sites
+    #[arg(long = "site", value_name = "NAME", value_delimiter = ',')]
+    sites: Vec<SiteName>,
+    /// Run only on this architecture, as in x86_64
+    #[arg(long)]
+    arch: Option<String>,
+    /// Run only on nodes with these features
+    #[arg(long = "feature", value_name = "NAME", value_delimiter = ',')]
+    features: Vec<String>,
+    /// Name the application, so that its past runs predict this one
+    #[arg(long)]
+    app: Option<String>,
+    /// A number that the run time depends on
+    #[arg(long = "param", value_name = "NAME=NUMBER", value_parser = units::pair::<f64>)]
+    params: Vec<(String, f64)>,
+    /// Start the command again, up to this many times, if it fails or is lost
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Order among your own jobs, from -1000 to 1000, highest first
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+}
+
+impl Description {
+    fn into_spec(self) -> Result<JobSpec> {
+        let mut spec = match &self.file {
+            Some(file) => gridmoot_api::json::parse(config::read_text(file)?.as_bytes())
+                .with_context(|| format!("{} is not a job", file.display()))?,
+            None => JobSpec::default(),
+        };
+        if !self.command.is_empty() {
+            spec.command = self.command;
+        }
+        if !self.sites.is_empty() {
+            spec.requires.sites = self.sites;
+        }
+        let resources = &mut spec.resources;
+        resources.cpus = self.cpus.unwrap_or(resources.cpus);
+        resources.walltime_s = self.time.unwrap_or(resources.walltime_s);
+        resources.memory_mb = self.memory.unwrap_or(resources.memory_mb);
+        resources.disk_mb = self.disk.unwrap_or(resources.disk_mb);
+        resources.gpus = self.gpus.unwrap_or(resources.gpus);
+        resources.nodes = self.nodes.unwrap_or(resources.nodes);
+        spec.requires.arch = self.arch.or(spec.requires.arch);
+        spec.requires.features.extend(self.features);
+        spec.name = self.name.or(spec.name);
+        spec.app = self.app.or(spec.app);
+        spec.env.extend(self.env);
+        spec.params.extend(self.params);
+        spec.retries = self.retries.unwrap_or(spec.retries);
+        spec.priority = self.priority.unwrap_or(spec.priority);
+        spec.validate()?;
+        Ok(spec)
+    }
+}
+
+impl Args {
+    pub async fn run(self) -> Result<ExitCode> {
+        let spec = self.job.into_spec()?;
+        let client = self.connection.member()?;
+        // The key makes it safe to send the job again when the answer is lost.
+        let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let job = Patience::new(Duration::from_secs(3)).call(async || client.submit(&spec, Some(&key)).await).await?;
+        if !self.wait {
+            self.format.print(&job, |job| job.id)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        tokio::select! {
+            ended = attend(&client, &job, self.format) => ended.map(|job| exit_status(&job).into()),
+            _ = tokio::signal::ctrl_c() => {
+                output::note(format!("the job goes on; to stop it, run: gridmoot cancel {}", job.id));
+                Ok(ExitCode::from(130))
+            }
+        }
+    }
+}
+
+/// Passes a job's output on until it ends.
+async fn attend(client: &Client, job: &Job, format: Format) -> Result<Job> {
+    if console::user_attended_stderr() {
+        output::note(format!("submitted {}", job.id));
+    }
+    let output: Box<dyn std::io::Write> = if format.json { Box::new(stderr()) } else { Box::new(stdout()) };
+    let (job, (), ()) = tokio::try_join!(
+        follow::end(client, job.id),
+        follow::log(client, job.id, LogStream::Stdout, true, output),
+        follow::log(client, job.id, LogStream::Stderr, true, stderr()),
+    )?;
+    if format.json {
+        format.print(&job, |job| job.id)?;
+    }
+    if job.state != JobState::Succeeded {
+        let message = output::inert(job.message.as_deref().unwrap_or_default());
+        output::note(format!("job {} {}: {message}", job.id, job.state));
+    }
+    Ok(job)
+}
+
+/// As a shell and `timeout` would report the same ending.
+fn exit_status(job: &Job) -> u8 {
+    let status = match (job.exit_code, job.signal, job.reason) {
+        (Some(code), ..) => code,
+        (_, Some(signal), _) => 128 + signal,
+        (.., Some(Reason::Walltime)) => 124,
+        (.., Some(Reason::StartFailed)) => 127,
+        (.., Some(Reason::Cancelled)) => 130,
+        _ => i32::from(job.state != JobState::Succeeded),
+    };
+    status.try_into().unwrap_or(1)
+}
