@@ -1,0 +1,8 @@
+//! End-to-end tests: the real binary, real PostgreSQL and real batch systems, used as people use them.
+//! They are one program because each more would be linked separately.
+
+mod cli;
+mod crashes;
+mod jobs;
+mod support;
+mod trust;
