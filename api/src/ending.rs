@@ -5,6 +5,7 @@ use strum::{EnumDiscriminants, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
 use crate::job::JobState;
+use crate::spec::is_default;
 
 /// How it ended. The text form is the message shown to the job's owner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, EnumDiscriminants, strum::Display)]
@@ -85,4 +86,10 @@ pub struct Usage {
     /// User and system time of the whole process tree.
     pub cpu_s: f64,
     pub max_memory_mb: u64,
+    /// Bytes of inputs and outputs that were moved. Those found in the site's cache do not count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staged_bytes: u64,
+    /// The time that moving them took.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub staging_s: f64,
 }

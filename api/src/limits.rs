@@ -26,3 +26,9 @@ pub const PRIORITY: i32 = 1_000;
 pub const PAGE_JOBS: u32 = 1_000;
 /// Bytes kept of a job's standard output, and again of its standard error.
 pub const LOG_BYTES: u64 = 64 << 20;
+/// Files that go into one job, and again files that come out of it, with folders counted file by file.
+pub const FILES: usize = 10_000;
+/// Bytes in the path of a job's file.
+pub const PATH_BYTES: usize = 1_024;
+/// Bytes in the URL of an input or an output.
+pub const URL_BYTES: usize = 8_192;

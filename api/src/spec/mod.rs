@@ -1,5 +1,6 @@
 //! A job as its owner describes it.
 
+pub mod files;
 mod validate;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::files::{Input, Output};
 use crate::name::SiteName;
 
 /// What to run and what it needs. Only `command` is required.
@@ -37,6 +39,12 @@ pub struct JobSpec {
     /// Orders the owner's own jobs, highest first. It takes nothing from other users.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
+    /// Files that are put in the job's folder before it starts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
+    /// Files that are collected when it ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outputs: Vec<Output>,
 }
 
 /// The size of a job. Every amount is for each of its nodes.

@@ -14,6 +14,7 @@ impl JobSpec {
     pub fn validate(&self) -> Checked {
         self.validate_command()?;
         self.validate_env()?;
+        self.validate_files()?;
         self.resources.validate().map_err(|error| error.under("resources"))?;
         self.requires.validate().map_err(|error| error.under("requires"))?;
         self.name.iter().try_for_each(|name| label("name", name))?;

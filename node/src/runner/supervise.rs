@@ -145,7 +145,10 @@ impl Supervisor {
         if after.max_rss() > before.max_rss() {
             peak_mb = peak_mb.max(after.max_rss() as u64 >> 10);
         }
-        Ok((ending, Usage { wall_s, cpu_s: cpu.num_microseconds() as f64 / 1e6, max_memory_mb: peak_mb }))
+        Ok((
+            ending,
+            Usage { wall_s, cpu_s: cpu.num_microseconds() as f64 / 1e6, max_memory_mb: peak_mb, ..Usage::default() },
+        ))
     }
 
     async fn explain(&mut self, status: ExitStatus, job: &Job<'_>, start: Instant) -> Ending {
