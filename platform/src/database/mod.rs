@@ -1,9 +1,11 @@
 //! A service's PostgreSQL database: private or external, migrated at start, behind a pool.
 
 mod binaries;
+mod codec;
 mod connect;
 mod migrate;
 mod private;
+mod statement;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,8 +19,10 @@ use diesel_migrations::EmbeddedMigrations;
 use futures_util::FutureExt;
 use serde::Deserialize;
 
+pub use self::codec::{Json, Parsed, json};
 use self::connect::Connector;
 pub use self::private::{ACCOUNT as PRIVATE_ACCOUNT, PrivatePostgres};
+pub use self::statement::{Statement, query, statement};
 
 const POOL_WAIT: Duration = Duration::from_secs(10);
 
