@@ -1,0 +1,75 @@
+//! A file as numbered lines of text, whether gzipped or not, and whatever its line endings.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use super::{Fault, TraceError};
+
+const LONGEST_LINE: u64 = 4 << 20;
+const MOST_LINES: u64 = 50_000_000;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+pub struct Lines {
+    source: BufReader<Box<dyn Read>>,
+    bytes: Vec<u8>,
+    text: String,
+    /// Of the line in `text`; `None` at the end of the file.
+    number: Option<u64>,
+    peeked: bool,
+}
+
+impl Lines {
+    /// Gives a file's lines to `parse`, and pins its fault on the line that it read last.
+    pub fn read<T>(path: &Path, parse: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, TraceError> {
+        let located = |line, fault| TraceError { path: path.into(), line, fault };
+        let mut lines = Self::open(path).map_err(|error| located(None, error.into()))?;
+        parse(&mut lines).map_err(|fault| located(lines.number, fault))
+    }
+
+    /// The next line that holds anything but separators, trimmed.
+    pub fn next(&mut self) -> Result<Option<&str>, Fault> {
+        self.peek()?;
+        self.peeked = false;
+        Ok(self.current())
+    }
+
+    pub fn peek(&mut self) -> Result<Option<&str>, Fault> {
+        while !self.peeked {
+            self.advance()?;
+            self.peeked = self.number.is_none() || self.text.bytes().any(|byte| !b" \t,;|:\"".contains(&byte));
+        }
+        Ok(self.current())
+    }
+
+    fn current(&self) -> Option<&str> {
+        self.number.map(|_| self.text.trim_matches(' '))
+    }
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+        let is_gzipped = file.fill_buf()?.starts_with(&GZIP_MAGIC);
+        let bytes: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let source = BufReader::with_capacity(1 << 16, Box::new(text) as Box<dyn Read>);
+        Ok(Self { source, bytes: Vec::new(), text: String::new(), number: Some(0), peeked: false })
+    }
+
+    fn advance(&mut self) -> Result<(), Fault> {
+        self.number = self.number.map(|number| number + 1);
+        self.bytes.clear();
+        let length = self.source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut self.bytes)?;
+        match self.number {
+            _ if length == 0 => self.number = None,
+            _ if length as u64 == LONGEST_LINE => return Err(Fault::LineTooLong(LONGEST_LINE)),
+            Some(number) if number > MOST_LINES => return Err(Fault::TooManyLines(MOST_LINES)),
+            _ => {}
+        }
+        self.text.clear();
+        self.text.push_str(String::from_utf8_lossy(&self.bytes).trim_end_matches(['\r', '\n']));
+        Ok(())
+    }
+}
