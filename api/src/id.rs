@@ -38,6 +38,11 @@ impl FromStr for JobId {
     }
 }
 
+/// Identifies a federation to its peers. It is made once, with the meta-broker's store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(transparent)]
+pub struct FederationId(pub Uuid);
+
 /// One offer of a job to one site. A job's attempts are numbered from 1, and only the latest counts.
 ///
 /// Its text form is the tag of the batch job and the name of the attempt's folder. It starts with a letter

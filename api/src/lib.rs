@@ -5,12 +5,14 @@ pub mod admin;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod ending;
+pub mod explain;
 pub mod id;
 pub mod job;
 pub mod json;
 pub mod limits;
 pub mod name;
 pub mod problem;
+pub mod share;
 pub mod site;
 pub mod spec;
 pub mod summary;

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::ending::{Ending, Usage};
-use crate::id::AttemptId;
+use crate::id::{AttemptId, FederationId};
 use crate::job::LogStream;
 use crate::name::{SiteName, UserName, VoName};
 use crate::spec::JobSpec;
@@ -114,6 +114,13 @@ pub enum Report {
     Ended { ending: Ending, usage: Usage },
 }
 
+impl Report {
+    /// Whether the attempt is over.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Refused { .. } | Self::Withdrawn | Self::Ended { .. })
+    }
+}
+
 /// Why a site hands an attempt back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -174,6 +181,11 @@ pub struct Terms {
     /// The run time that the meta-broker expects.
     #[schema(value_type = Option<i64>)]
     pub predicted_run_s: Option<Seconds>,
+    /// The offer is for an opening: if that is gone, the site refuses the job instead of queueing it.
+    pub start_now: bool,
+    /// The federations that the job has been through, the offering one last. Only peers are sent it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub route: Vec<FederationId>,
 }
 
 mod base64_bytes {

@@ -1,5 +1,14 @@
 //! Every Gridmoot scheduling decision, as pure code.
 
+pub mod aggregation;
 pub mod backfill;
+mod fit;
+mod job;
+pub mod meta;
+mod misfit;
 pub mod prediction;
+pub mod selection;
+pub mod site;
 pub mod timeline;
+
+pub use job::{Job, Steer};

@@ -1,0 +1,59 @@
+//! What the policies know of a job.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gridmoot_api::Time;
+use gridmoot_api::id::{FederationId, JobId};
+use gridmoot_api::name::{SiteName, UserName, VoName};
+use gridmoot_api::spec::{JobSpec, Requirements, Resources};
+
+/// A job without its command. It is small, because a million may wait.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    pub id: JobId,
+    pub vo: VoName,
+    pub user: UserName,
+    pub submitted: Time,
+    pub resources: Resources,
+    pub requires: Option<Arc<Requirements>>,
+    pub app: Option<Arc<str>>,
+    pub params: Option<Arc<BTreeMap<String, f64>>>,
+    pub retries: u32,
+    pub priority: i32,
+    /// Where its owner works. The `home` and `best-rank` strategies favour that site.
+    pub home: Option<SiteName>,
+    /// Set by a workflow's policy.
+    pub steer: Option<Arc<Steer>>,
+    /// For a job from a peer, the `route` in the terms of its offer.
+    pub route: Option<Arc<[FederationId]>>,
+}
+
+/// A workflow's say in when and where one of its tasks runs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Steer {
+    /// The job considers only these, as long as one of them is in good order and could run it.
+    pub sites: Vec<SiteName>,
+    /// Among its owner's jobs of one priority, the highest rank goes first.
+    pub rank: f64,
+}
+
+impl Job {
+    pub fn new(id: JobId, vo: VoName, user: UserName, submitted: Time, spec: &JobSpec) -> Self {
+        Self {
+            id,
+            vo,
+            user,
+            submitted,
+            resources: spec.resources,
+            requires: (spec.requires != Requirements::default()).then(|| Arc::new(spec.requires.clone())),
+            app: spec.app.as_deref().map(Arc::from),
+            params: (!spec.params.is_empty()).then(|| Arc::new(spec.params.clone())),
+            retries: spec.retries,
+            priority: spec.priority,
+            home: None,
+            steer: None,
+            route: None,
+        }
+    }
+}

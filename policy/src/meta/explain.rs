@@ -1,0 +1,187 @@
+//! Why a job waits or went where it did, and what each site could do for it.
+
+use gridmoot_api::explain::{Explanation, Placement, SiteProspect, Standing, Verdict};
+use gridmoot_api::id::JobId;
+use gridmoot_api::name::SiteName;
+use gridmoot_api::site::SiteState;
+use gridmoot_api::{Seconds, Time};
+
+use super::MetaCore;
+use super::candidates::Seeker;
+use super::entry::Attempt;
+use crate::misfit::Misses;
+use crate::selection::{Ask, Candidate, SiteView};
+use crate::{Job, fit};
+
+/// A site's offer to a job, in numbers, for a workflow's policy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prospect {
+    pub site: SiteName,
+    /// In the clusters that could run the job.
+    pub cpus: u64,
+    /// Those on which a job of its walltime could start now, net of offers.
+    pub open_cpus: u64,
+    pub wait_s: Seconds,
+    pub run_s: Seconds,
+    /// Attempts lost per second of running, lately.
+    pub failures_per_s: f64,
+}
+
+impl MetaCore {
+    /// `None` if the job is not open.
+    pub fn explain(&self, now: Time, job: JobId) -> Option<Explanation> {
+        let entry = self.jobs.get(&job)?;
+        Some(self.account_for(now, entry.as_ref().into(), entry.attempt()))
+    }
+
+    /// What would become of the job if it were submitted now. Nothing changes.
+    pub fn dry_run(&self, now: Time, job: &Job) -> Explanation {
+        self.account_for(now, self.stranger(job), None)
+    }
+
+    /// What each site that takes jobs now, and could run this one, would do for it.
+    pub fn prospects(&self, now: Time, job: &Job) -> Vec<Prospect> {
+        let seeker = self.stranger(job);
+        let (ask, candidates) = (Ask { now, job, predicted: 0, due: false }, self.candidates(now, seeker));
+        let at_site = |clusters: &[Candidate]| {
+            let times = |it: &Candidate| {
+                (it.expected_wait(&ask), self.predict(job, seeker.user, fit::speed(&it.view.shape, job)))
+            };
+            let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
+            let end = now + Seconds::from(job.resources.walltime_s);
+            Some(Prospect {
+                site: clusters.first()?.name.clone(),
+                cpus: clusters.iter().map(|it| it.view.cpus).sum(),
+                open_cpus: clusters.iter().map(|it| it.view.open_cpus(end).max(0) as u64).sum(),
+                wait_s,
+                run_s,
+                failures_per_s: self.sites[clusters.first()?.site].failures_per_s(now),
+            })
+        };
+        candidates.chunk_by(|one, other| one.site == other.site).filter_map(at_site).collect()
+    }
+
+    fn stranger<'a>(&self, job: &'a Job) -> Seeker<'a> {
+        Seeker { job, user: self.shares.find_user(job), unfit: &[], last: None }
+    }
+
+    fn account_for(&self, now: Time, seeker: Seeker, attempt: Option<&Attempt>) -> Explanation {
+        let mut sites = self.prospects_of(now, seeker);
+        let (standing, chosen) = match attempt {
+            Some(open) => {
+                let (site, placement) = (self.sites[open.site].name.clone(), open.placement);
+                if let Some(own) = sites.iter_mut().find(|prospect| prospect.site == site) {
+                    (own.verdict, own.message) = (Verdict::Chosen, Verdict::Chosen.to_string());
+                    own.expected_start = Some(open.started.unwrap_or(open.promised.max(now)));
+                    own.expected_run_s = own.expected_run_s.or(Some(open.predicted));
+                }
+                let standing = match open.started {
+                    Some(_) => Standing::Running { site: site.clone(), placement },
+                    None => Standing::Queued { site: site.clone(), placement },
+                };
+                (standing, Some(site))
+            }
+            None => {
+                let standing = self.standing_in_pool(now, seeker, &sites);
+                let (Standing::CanStart { site } | Standing::NoOpening { site }) = &standing else {
+                    return self.explanation(now, seeker.job, standing, None, sites);
+                };
+                (standing.clone(), Some(site.clone()))
+            }
+        };
+        sites.sort_by_key(|prospect| Some(&prospect.site) != chosen.as_ref());
+        let best = sites.first().filter(|prospect| Some(&prospect.site) == chosen.as_ref());
+        let times = best.and_then(|best| best.expected_start.zip(best.expected_run_s));
+        self.explanation(now, seeker.job, standing, times, sites)
+    }
+
+    fn explanation(
+        &self,
+        now: Time,
+        job: &Job,
+        standing: Standing,
+        times: Option<(Time, Seconds)>,
+        sites: Vec<SiteProspect>,
+    ) -> Explanation {
+        // A job that has outlived its prediction ends by its walltime.
+        let finish = |(start, run)| {
+            if start + run >= now { start + run } else { now.max(start + Seconds::from(job.resources.walltime_s)) }
+        };
+        Explanation {
+            message: standing.to_string(),
+            standing,
+            expected_start: times.map(|(start, _)| start),
+            expected_finish: times.map(finish),
+            wait_bound_s: None,
+            sites,
+        }
+    }
+
+    fn standing_in_pool(&self, now: Time, seeker: Seeker, sites: &[SiteProspect]) -> Standing {
+        let job = seeker.job;
+        if let Err(misfit) = self.admission().check(job) {
+            return Standing::Impossible { misfit };
+        }
+        if let Some((limit, unit)) = self.shares.find_vo(&job.vo).and_then(|vo| self.shares.vos[vo].full_quota(job)) {
+            return Standing::Quota { limit, unit: unit.into() };
+        }
+        let ask = Ask { now, job, predicted: self.predict(job, seeker.user, 1.0), due: false };
+        match (self.choose(&ask, seeker), sites.first()) {
+            (Some((best, _)), _) if best.open => Standing::CanStart { site: best.name.clone() },
+            (Some((best, placement)), _) if placement != Placement::Pipeline => {
+                Standing::NoOpening { site: best.name.clone() }
+            }
+            (_, Some(first)) if first.expected_start.is_some() => Standing::NoOpening { site: first.site.clone() },
+            (_, Some(_)) => Standing::NoSiteAvailable,
+            (_, None) => Standing::NoSiteYet,
+        }
+    }
+
+    fn prospects_of(&self, now: Time, seeker: Seeker) -> Vec<SiteProspect> {
+        let open_to_vo = self.sites.iter().enumerate().filter_map(|(place, site)| {
+            Some((place, site.view.as_ref().filter(|view| view.summary.vos.contains(&seeker.job.vo))?))
+        });
+        let mut sites: Vec<_> = open_to_vo.map(|(place, view)| self.prospect(now, seeker, place, view)).collect();
+        sites.sort_by_key(|it| it.expected_start.zip(it.expected_run_s).map_or(Time::MAX, |(start, run)| start + run));
+        sites
+    }
+
+    fn prospect(&self, now: Time, seeker: Seeker, place: usize, view: &SiteView) -> SiteProspect {
+        let (site, job) = (&self.sites[place], seeker.job);
+        let able = view
+            .clusters
+            .iter()
+            .filter(|it| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job));
+        let best = able
+            .map(|it| (view.expected_wait(now, it, job), self.predict(job, seeker.user, fit::speed(&it.shape, job))))
+            .min_by_key(|(wait, run)| wait + run);
+        let mut misses = Misses::new(job);
+        let shapes = view.clusters.iter().map(|cluster| &cluster.shape);
+        let shunned = |user: usize| self.shares.users[user].mishaps.iter().any(|(at, it)| *at == place && it.bars(now));
+        let verdict = match (site.state(), view.full_quota(job)) {
+            _ if !self.reach.weigh((&site.name, &view.summary), shapes, job, &mut misses) => {
+                Verdict::Unfit { misfit: misses.misfit() }
+            }
+            _ if seeker.unfit.contains(&place) => Verdict::Refused,
+            (SiteState::New | SiteState::Offline, _) => Verdict::Offline,
+            (SiteState::Draining, _) => Verdict::Draining,
+            (SiteState::Avoided, _) => Verdict::Avoided,
+            _ if seeker.user.is_some_and(shunned) => Verdict::Avoided,
+            (_, Some(quota)) => Verdict::Quota { max_cpus: quota.max_cpus, held_cpus: quota.held_cpus },
+            _ if best.is_some_and(|(wait, _)| wait == 0) => Verdict::Open,
+            _ => Verdict::Busy {
+                cpus: view.load.cpus,
+                busy_cpus: view.load.busy_cpus,
+                queued_jobs: view.load.queued_jobs,
+            },
+        };
+        let best = best.filter(|_| matches!(verdict, Verdict::Open | Verdict::Busy { .. }));
+        SiteProspect {
+            site: site.name.clone(),
+            message: verdict.to_string(),
+            verdict,
+            expected_start: best.map(|(wait, _)| now + wait + site.lateness(now)),
+            expected_run_s: best.map(|(_, run)| run),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! One pass over the pool. It weighs only new heads of buckets against all sites, and old ones against the sites
+//! that have changed, so its cost follows what has happened and not how many jobs wait.
+
+use std::mem;
+
+use gridmoot_api::Time;
+use gridmoot_api::explain::Placement;
+use gridmoot_api::id::JobId;
+
+use super::agenda::{Agenda, Item};
+use super::candidates::Seeker;
+use super::entry::Entry;
+use super::pool::Head;
+use super::{MetaCore, Withdrawal};
+use crate::selection::{Ask, Candidate};
+use crate::timeline::FOREVER;
+
+impl MetaCore {
+    pub(super) fn pass(&mut self, now: Time) {
+        let mut agenda = mem::take(&mut self.agenda);
+        loop {
+            self.list_fresh(now, &mut agenda);
+            self.list_for_changed_sites(now, &mut agenda);
+            // VOs whose quota is being saved up for a job that has waited long.
+            let mut saving = Vec::new();
+            while let Some(item) = agenda.pop(now, &self.shares, &*self.strategy) {
+                self.place(now, item, &mut saving);
+                self.list_fresh(now, &mut agenda);
+            }
+            if self.changed.is_empty() {
+                break;
+            }
+        }
+        self.agenda = agenda;
+    }
+
+    /// Where the job should go now, if anywhere.
+    pub(super) fn choose<'a>(&'a self, ask: &Ask, seeker: Seeker<'a>) -> Option<(Candidate<'a>, Placement)> {
+        let mut candidates = self.candidates(ask.now, seeker);
+        candidates.retain(|candidate| !candidate.barred && self.strategy.admits(ask, candidate));
+        self.strategy.choose(ask, &candidates)
+    }
+
+    fn list_fresh(&mut self, now: Time, agenda: &mut Agenda) {
+        while let Some((bucket, id)) = self.pool.pop_fresh(now) {
+            let Some(entry) = self.jobs.get(&id) else { continue };
+            let (job, user) = (&entry.job, entry.user);
+            let predicted = self.predict(job, Some(user), 1.0);
+            let patience = self.strategy.patience(job, predicted);
+            let due = patience.map_or(FOREVER, |patience| job.submitted + patience);
+            let cpus = job.resources.total_cpus();
+            self.pool.weigh(now, bucket, Head { job: id, user, cpus, submitted: job.submitted, predicted, due });
+            self.list(agenda, entry, &Ask { now, job, predicted, due: due <= now });
+        }
+    }
+
+    fn list_for_changed_sites(&mut self, now: Time, agenda: &mut Agenda) {
+        let mut changed = mem::take(&mut self.changed);
+        changed.sort_unstable();
+        changed.dedup();
+        changed.retain(|&site| self.sites[site].taking(now).is_some());
+        if !changed.is_empty() {
+            let views = changed.iter().filter_map(|&site| self.sites[site].view.as_ref());
+            let free = views.flat_map(|view| &view.clusters).map(|cluster| cluster.free_cpus()).max().unwrap_or(0);
+            let hungry = changed.iter().any(|&site| self.sites[site].quick_ends.per_second(now) > 0);
+            let any_changed = |entry: &Entry, wanted: &dyn Fn(Candidate) -> bool| {
+                changed.iter().any(|&site| self.candidates_at(now, entry.into(), site).any(wanted))
+            };
+
+            for head in self.pool.heads.iter().flatten() {
+                let rivals = || self.places > self.shares.vos[self.shares.users[head.user].vo].places;
+                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry || rivals();
+                let Some(entry) = promising.then(|| self.jobs.get(&head.job)).flatten() else { continue };
+                let ask = Ask { now, job: &entry.job, predicted: head.predicted, due: head.due <= now };
+                if any_changed(entry, &|it| self.strategy.admits(&ask, &it)) {
+                    self.list(agenda, entry, &ask);
+                }
+            }
+            for (_, id) in self.movable.iter().take_while(|(cpus, _)| i64::from(*cpus) <= free) {
+                let Some((entry, open)) = self.jobs.get(id).and_then(|entry| Some((entry, entry.attempt()?))) else {
+                    continue;
+                };
+                if any_changed(entry, &|it| it.open && it.site != open.site) {
+                    self.list(agenda, entry, &Ask { now, job: &entry.job, predicted: open.predicted, due: false });
+                }
+            }
+        }
+        changed.clear();
+        self.changed = changed;
+    }
+
+    fn list(&self, agenda: &mut Agenda, entry: &Entry, ask: &Ask) {
+        agenda.push(entry, self.strategy.cost(ask), ask.predicted, ask.due);
+    }
+
+    fn place(&mut self, now: Time, item: Item, saving: &mut Vec<usize>) {
+        let Some(entry) = self.jobs.get(&item.job) else { return };
+        let ask = Ask { now, job: &entry.job, predicted: item.predicted, due: item.due };
+        if let Some(open) = entry.attempt() {
+            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job)) && open.offered < now;
+            if let Some(target) = movable.then(|| self.opening_elsewhere(&ask, entry, open.site)).flatten() {
+                self.start_move(now, item.job, target);
+            }
+            return;
+        }
+        let vo = self.shares.users[entry.user].vo;
+        if saving.contains(&vo) {
+            return;
+        }
+        if self.shares.vos[vo].full_quota(&entry.job).is_some() {
+            let possible =
+                self.shares.vos[vo].share.max_cpus.is_none_or(|max| max >= entry.job.resources.total_cpus().into());
+            saving.extend((item.due && possible).then_some(vo));
+            return;
+        }
+        let oldest = self.strategy.job_rank(&entry.job).and_then(|rank| Some((rank, self.oldest()?)));
+        if oldest.is_some_and(|(rank, oldest)| {
+            oldest.job.id != item.job && Some(rank) >= self.strategy.job_rank(&oldest.job)
+        }) {
+            return;
+        }
+        let was_oldest = oldest.is_some_and(|(_, oldest)| oldest.job.id == item.job);
+        let Some((best, placement)) = self.choose(&ask, entry.as_ref().into()) else {
+            if !self.doom_pending && self.admission().check(&entry.job).is_err() {
+                self.suspect_doom(now);
+            }
+            return;
+        };
+        self.offer(now, item.job, (best.site, best.cluster), placement, item.predicted);
+        if was_oldest {
+            self.changed.extend(0..self.sites.len());
+        }
+    }
+
+    fn oldest(&self) -> Option<&Entry> {
+        let head = self.pool.heads.iter().flatten().min_by_key(|head| (head.submitted, head.job))?;
+        self.jobs.get(&head.job).map(Box::as_ref)
+    }
+
+    fn opening_elsewhere(&self, ask: &Ask, entry: &Entry, site: usize) -> Option<(usize, usize)> {
+        let mut candidates = self.candidates(ask.now, entry.into());
+        candidates.retain(|it| it.open && !it.barred && it.site != site && it.lateness == 0);
+        self.strategy.choose(ask, &candidates).map(|(best, _)| (best.site, best.cluster))
+    }
+
+    /// Withdraws a queued job, and holds the opening for it until its site has answered.
+    fn start_move(&mut self, now: Time, id: JobId, target: (usize, usize)) {
+        self.withdraw(id, Withdrawal::OpeningElsewhere);
+        if let Some(open) = self.jobs.get_mut(&id).and_then(|entry| entry.attempt_mut()) {
+            open.moving_to = Some(target);
+            self.claim(now, id, target);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! One registered site: what it has published, what it has been offered, and how far it is trusted.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use gridmoot_api::id::JobId;
+use gridmoot_api::name::SiteName;
+use gridmoot_api::site::SiteState;
+use gridmoot_api::spec::Resources;
+use gridmoot_api::{Seconds, Time};
+
+use super::health::{Backoff, Fading, Pace};
+use crate::selection::SiteView;
+
+/// A site that has yet to be seen to run a job is given this many at a time.
+pub const FIRST_WINDOW: usize = 4;
+/// Lateness is forgiven with this half-life.
+const LATENESS_HALF_LIFE: Seconds = 1800;
+/// Losses are forgotten with this half-life.
+const FAILURE_HALF_LIFE: Seconds = 7 * 86_400;
+/// Running time that a site is credited with at the start, so that one loss does not read as certain failure.
+const PRIOR_RUNNING_S: f64 = 3600.0;
+
+pub struct Site {
+    pub name: SiteName,
+    pub removed: bool,
+    pub view: Option<SiteView>,
+    /// The summary came since the meta-broker started.
+    pub current: bool,
+    /// It has a call open, or had one lately.
+    pub online: bool,
+    /// When it is, or was, taken to be offline.
+    pub silent_at: Time,
+    pub drained: bool,
+    pub backoff: Backoff,
+    /// A job has been seen to run there since it last failed.
+    pub proven: bool,
+    /// Attempts given to it while it was not proven, and still open.
+    pub trials: usize,
+    /// Jobs that it has an attempt of, and has not started.
+    pub unstarted: BTreeSet<JobId>,
+    /// Jobs that its summary does not include, each with its cluster.
+    pub claims: VecDeque<(JobId, usize)>,
+    /// The VO of each job that holds a queue place.
+    pub places: Vec<usize>,
+    pub quick_ends: Pace,
+    /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
+    pub accusers: Vec<usize>,
+    bars: Vec<Bar>,
+    refusals_in_a_row: u32,
+    lateness: Fading,
+    losses: Fading,
+    running_s: Fading,
+}
+
+/// The site has refused a job of this size for an opening that its summary shows.
+struct Bar {
+    size: Resources,
+    since: Time,
+    until: Time,
+}
+
+impl Site {
+    pub fn new(name: SiteName, silent_at: Time) -> Self {
+        Self {
+            name,
+            removed: false,
+            view: None,
+            current: false,
+            online: false,
+            silent_at,
+            drained: false,
+            backoff: Backoff::default(),
+            proven: false,
+            trials: 0,
+            unstarted: BTreeSet::new(),
+            claims: VecDeque::new(),
+            places: Vec::new(),
+            quick_ends: Pace::default(),
+            accusers: Vec::new(),
+            bars: Vec::new(),
+            refusals_in_a_row: 0,
+            lateness: Fading::default(),
+            losses: Fading::default(),
+            running_s: Fading::default(),
+        }
+    }
+
+    pub fn state(&self) -> SiteState {
+        match &self.view {
+            None => SiteState::New,
+            Some(_) if !self.online || !self.current => SiteState::Offline,
+            Some(view) if self.drained || view.summary.draining => SiteState::Draining,
+            Some(_) if self.backoff.is_tripped() => SiteState::Avoided,
+            Some(_) => SiteState::Online,
+        }
+    }
+
+    /// Its view, if it may be offered a job now.
+    #[inline]
+    pub fn taking(&self, now: Time) -> Option<&SiteView> {
+        let willing = self.online && self.current && !self.drained && !self.backoff.bars(now);
+        self.view
+            .as_ref()
+            .filter(|view| willing && !view.summary.draining && (self.proven || self.trials < FIRST_WINDOW))
+    }
+
+    /// Offers of this size or more would be refused too.
+    #[inline]
+    pub fn is_barred(&self, now: Time, asked: &Resources) -> bool {
+        self.bars.iter().any(|Bar { size, until, .. }| {
+            now < *until
+                && asked.total_cpus() >= size.total_cpus()
+                && asked.walltime_s >= size.walltime_s
+                && asked.memory_mb >= size.memory_mb
+                && asked.gpus >= size.gpus
+        })
+    }
+
+    /// Notes a refusal for want of room, and returns when the size may be tried again.
+    pub fn bar(&mut self, now: Time, size: Resources) -> Time {
+        let until = now + (4 << self.refusals_in_a_row.min(6));
+        self.refusals_in_a_row += 1;
+        self.bars.retain(|bar| now < bar.until && bar.size != size);
+        self.bars.push(Bar { size, since: now, until });
+        until
+    }
+
+    /// A new summary lifts the bars of earlier seconds. Returns whether some stay, until the next second.
+    pub fn lift_bars(&mut self, now: Time) -> bool {
+        self.bars.retain(|bar| bar.since >= now);
+        self.bars.iter_mut().for_each(|bar| bar.until = now + 1);
+        self.refusals_in_a_row = 0;
+        !self.bars.is_empty()
+    }
+
+    pub fn lateness(&self, now: Time) -> Seconds {
+        self.lateness.get(now, LATENESS_HALF_LIFE) as Seconds
+    }
+
+    /// Moves the lateness half-way to that of one more attempt.
+    pub fn note_lateness(&mut self, now: Time, late: Seconds) {
+        let known = self.lateness.get(now, LATENESS_HALF_LIFE);
+        if late > 0 || known >= 1.0 {
+            self.lateness.add(now, LATENESS_HALF_LIFE, (late as f64 - known) / 2.0);
+        } else {
+            self.lateness = Fading::default();
+        }
+    }
+
+    pub fn note_run(&mut self, at: Time, run: Seconds, lost: bool) {
+        self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
+        if lost {
+            self.losses.add(at, FAILURE_HALF_LIFE, 1.0);
+        }
+    }
+
+    pub fn failures_per_s(&self, now: Time) -> f64 {
+        self.losses.get(now, FAILURE_HALF_LIFE) / (self.running_s.get(now, FAILURE_HALF_LIFE) + PRIOR_RUNNING_S)
+    }
+}
