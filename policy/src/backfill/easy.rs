@@ -13,10 +13,4 @@ impl<K: Key> Backfill<K> for Easy {
             round.backfill();
         }
     }
-
-    fn protect(&self, round: &mut Round<K>) {
-        if let Some(head) = round.head() {
-            round.reserve(head);
-        }
-    }
 }

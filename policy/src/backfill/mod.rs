@@ -2,10 +2,14 @@
 //! It orders a site broker's grid queue, drives the built-in scheduler, and models batch systems in the simulator.
 
 mod cluster;
+mod conservative;
 mod easy;
+mod easy_plus_plus;
 mod fcfs;
+mod job_rank;
 mod queue;
 mod round;
+mod sjbf;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tree;
@@ -19,6 +23,7 @@ use round::Round;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
+use crate::prediction::Prediction;
 use crate::timeline::Amount;
 
 /// A backfilling policy, by the name that users type.
@@ -43,13 +48,33 @@ pub enum Backfilling {
     Fcfs,
     #[default]
     Easy,
+    Conservative,
+    Sjbf,
+    #[serde(rename = "easy++")]
+    #[strum(serialize = "easy++")]
+    EasyPlusPlus,
+    #[serde(rename = "jr")]
+    #[strum(serialize = "jr")]
+    JobRank,
 }
 
 impl Backfilling {
+    /// The predictor that the policy is defined with, or `estimate` if it plans with walltimes alone.
+    pub fn usual_predictor(self) -> Prediction {
+        match self {
+            Self::Fcfs | Self::Easy | Self::Conservative | Self::Sjbf | Self::JobRank => Prediction::Estimate,
+            Self::EasyPlusPlus => Prediction::LastTwo,
+        }
+    }
+
     fn build<K: Key>(self) -> Box<dyn Backfill<K>> {
         match self {
             Self::Fcfs => Box::new(fcfs::Fcfs),
             Self::Easy => Box::new(easy::Easy),
+            Self::Conservative => Box::<conservative::Conservative>::default(),
+            Self::Sjbf => Box::new(sjbf::Sjbf),
+            Self::EasyPlusPlus => Box::new(easy_plus_plus::EasyPlusPlus),
+            Self::JobRank => Box::new(job_rank::JobRank),
         }
     }
 }
@@ -79,7 +104,7 @@ impl Request {
 }
 
 /// One way to choose the jobs that start.
-trait Backfill<K>: Send + Sync {
+trait Backfill<K: Key>: Send + Sync {
     /// How long the job is planned to run.
     fn duration(&self, request: &Request) -> Seconds {
         request.walltime
@@ -94,5 +119,14 @@ trait Backfill<K>: Send + Sync {
     fn pass(&mut self, round: &mut Round<K>);
 
     /// Makes only the reservations, so that the timeline shows the room that a newcomer could take.
-    fn protect(&self, round: &mut Round<K>);
+    fn protect(&self, round: &mut Round<K>) {
+        if let Some(head) = round.head() {
+            round.reserve(head);
+        }
+    }
+
+    /// When it has planned to start a job, whether or not another ends then.
+    fn next_wake(&self, _now: Time) -> Option<Time> {
+        None
+    }
 }

@@ -6,7 +6,7 @@ use super::cluster::Cluster;
 use super::tree::Size;
 use super::waiting::{Entry, Waiting};
 use super::{Backfill, Backfilling, Key, Request, Round};
-use crate::timeline::{Amount, Span, Timeline};
+use crate::timeline::{Amount, FOREVER, Span, Timeline};
 
 /// A forecast places this many waiting jobs one by one, and the rest as one block of work.
 const FORECAST_DEPTH: usize = 128;
@@ -36,6 +36,7 @@ impl<K: Key> Queue<K> {
         let size = self.size_of(&request);
         // Another machine's clock may be ahead, yet the job holds its share already.
         self.cluster.timeline.advance(start);
+        self.cluster.was_disturbed = true;
         self.cluster.start(key, request, Span::lasting(start, size.duration, size.need));
     }
 
@@ -71,12 +72,14 @@ impl<K: Key> Queue<K> {
     pub fn pass_with(&mut self, now: Time, mut admit: impl FnMut(&K, &Request) -> bool) {
         self.cluster.advance(now);
         self.policy.pass(&mut Round::new(&mut self.waiting, &mut self.cluster, &mut admit));
+        self.cluster.was_disturbed = false;
     }
 
     /// When a pass is due even if nothing happens.
     pub fn next_wake(&self) -> Option<Time> {
-        let ends = self.cluster.reservations.iter().map(|span| span.end);
-        ends.filter(|end| self.waiting.len() > 0 && *end > self.cluster.timeline.now()).min()
+        let now = self.cluster.timeline.now();
+        let ends = self.cluster.reservations.iter().map(|span| span.end).filter(|end| (now + 1..FOREVER).contains(end));
+        ends.chain(self.policy.next_wake(now)).min().filter(|_| self.waiting.len() > 0)
     }
 
     /// The running jobs and every reservation. Its openings are what a newcomer could start in at once.

@@ -5,7 +5,7 @@ use gridmoot_api::Time;
 use super::cluster::Cluster;
 use super::waiting::{Place, Waiting};
 use super::{Key, Request};
-use crate::timeline::{Amount, FOREVER, Opening, Span};
+use crate::timeline::{Amount, FOREVER, Opening, Span, Timeline};
 
 /// Asked before each start. It takes the job's nodes and says true, or vetoes the start.
 pub type Admit<'a, K> = &'a mut dyn FnMut(&K, &Request) -> bool;
@@ -15,13 +15,16 @@ pub struct Round<'a, K> {
     pub waiting: &'a mut Waiting<K>,
     pub cluster: &'a mut Cluster<K>,
     admit: Admit<'a, K>,
-    reserved: Vec<Span>,
-    vetoed: Vec<Place>,
+    held: Vec<Span>,
+    last_vetoed: Option<Place>,
+    /// Kept while advance reservations need guarding against predictions that prove too short.
+    worst_case: Option<Timeline>,
 }
 
 impl<'a, K: Key> Round<'a, K> {
     pub fn new(waiting: &'a mut Waiting<K>, cluster: &'a mut Cluster<K>, admit: Admit<'a, K>) -> Self {
-        Self { waiting, cluster, admit, reserved: Vec::new(), vetoed: Vec::new() }
+        let worst_case = (waiting.len() > 0 && !cluster.reservations.is_empty()).then(|| cluster.worst_case());
+        Self { waiting, cluster, admit, held: Vec::new(), last_vetoed: None, worst_case }
     }
 
     pub fn now(&self) -> Time {
@@ -47,52 +50,68 @@ impl<'a, K: Key> Round<'a, K> {
     /// Starts the job if it fits round the reservations and is not vetoed.
     pub fn start(&mut self, place: Place) -> bool {
         let Some(entry) = self.waiting.get(place) else { return false };
-        if !self.cluster.timeline.fits_now(entry.size.need, entry.size.duration) {
+        let Request { need, walltime, .. } = entry.request;
+        let is_safe = |worst_case: &Timeline| worst_case.fits_now(need, walltime);
+        if !self.cluster.timeline.fits_now(need, entry.size.duration) || !self.worst_case.as_ref().is_none_or(is_safe) {
             return false;
         }
         if !(self.admit)(&entry.key, &entry.request) {
-            self.vetoed.push(place);
+            self.last_vetoed = Some(place);
             return false;
         }
-        let Some(entry) = self.waiting.remove(place) else { return false };
-        let span = Span::lasting(self.now(), entry.size.duration, entry.size.need);
-        self.cluster.start(entry.key, entry.request, span);
+        let (now, Some(entry)) = (self.now(), self.waiting.remove(place)) else { return false };
+        self.cluster.start(entry.key, entry.request, Span::lasting(now, entry.size.duration, need));
+        self.worst_case.iter_mut().for_each(|worst_case| worst_case.add(Span::lasting(now, walltime, need)));
         true
     }
 
     /// Starts jobs in queue order while they fit, and returns the first that does not.
     pub fn start_in_order(&mut self) -> Option<Place> {
         let mut head = self.head()?;
-        // A job that is vetoed on an idle cluster waits for nodes to come back, not for other jobs.
-        while self.start(head) || (self.was_vetoed(head) && self.cluster.running.is_empty()) {
+        while self.start(head) || self.waits_for_nodes(head) {
             head = self.behind(Some(head))?;
         }
         Some(head)
     }
 
-    /// Keeps the job's earliest fit free for the rest of the round.
+    /// Whether the job was just vetoed on an idle cluster, so that holding others back cannot help it.
+    pub fn waits_for_nodes(&self, place: Place) -> bool {
+        self.last_vetoed == Some(place) && self.cluster.running.is_empty()
+    }
+
+    /// Sees to it that nothing else started in this round delays the job.
     pub fn reserve(&mut self, place: Place) {
-        let Some(span) = self.earliest_span(place) else { return };
-        if self.was_vetoed(place) {
+        self.reserve_earliest(place);
+        if self.last_vetoed == Some(place) {
             // The totals suffice but the nodes do not, and only a drained cluster is sure to change that.
-            let drained = self.cluster.timeline.horizon();
-            self.hold(Span { start: drained, end: FOREVER, amount: self.cluster.capacity });
+            self.hold(Span { start: self.cluster.drained_at(), end: FOREVER, amount: self.cluster.capacity });
         }
+    }
+
+    /// Holds the job's earliest fit.
+    pub fn reserve_earliest(&mut self, place: Place) -> Option<Span> {
+        let size = self.waiting.get(place)?.size;
+        let start = self.cluster.timeline.earliest_fit(size.need, size.duration)?;
+        let span = Span::lasting(start, size.duration, size.need);
         self.hold(span);
+        Some(span)
     }
 
     /// Lets nothing start before this job has.
     pub fn bar_until_start_of(&mut self, place: Place) {
-        let Some(span) = self.earliest_span(place) else { return };
-        self.hold(span);
+        let Some(span) = self.reserve_earliest(place) else { return };
         self.hold(Span { start: self.now(), end: span.start, amount: Amount::cpus(self.cluster.capacity.cpus) });
     }
 
     /// Starts every job that fits round the reservations, in backfilling order.
     pub fn backfill(&mut self) {
+        self.backfill_up_to(i64::MAX);
+    }
+
+    pub fn backfill_up_to(&mut self, most_cpus: i64) {
         let mut after = None;
         let mut openings: Vec<Opening> = self.cluster.timeline.openings().collect();
-        while let Some(turn) = self.waiting.first_fitting(after, &openings) {
+        while let Some(turn) = self.waiting.first_fitting(after, most_cpus, &openings) {
             if self.start(turn.place) {
                 openings.clear();
                 openings.extend(self.cluster.timeline.openings());
@@ -101,24 +120,23 @@ impl<'a, K: Key> Round<'a, K> {
         }
     }
 
-    fn was_vetoed(&self, place: Place) -> bool {
-        self.vetoed.last() == Some(&place)
-    }
-
-    fn earliest_span(&self, place: Place) -> Option<Span> {
-        let size = self.waiting.get(place)?.size;
-        let start = self.cluster.timeline.earliest_fit(size.need, size.duration)?;
-        Some(Span::lasting(start, size.duration, size.need))
-    }
-
-    fn hold(&mut self, span: Span) {
+    /// Keeps a span free for the rest of the round.
+    pub fn hold(&mut self, span: Span) {
         self.cluster.timeline.add(span);
-        self.reserved.push(span);
+        self.held.push(span);
+    }
+
+    /// Undoes a hold.
+    pub fn release(&mut self, span: Span) {
+        self.cluster.timeline.remove(span);
+        if let Some(index) = self.held.iter().position(|held| *held == span) {
+            self.held.swap_remove(index);
+        }
     }
 }
 
 impl<K> Drop for Round<'_, K> {
     fn drop(&mut self) {
-        self.reserved.iter().for_each(|span| self.cluster.timeline.remove(*span));
+        self.held.iter().rev().for_each(|span| self.cluster.timeline.remove(*span));
     }
 }

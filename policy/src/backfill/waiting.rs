@@ -98,9 +98,9 @@ impl<K: Key> Waiting<K> {
     }
 
     /// The first job past `after`, in backfilling order, that one of the openings admits.
-    pub fn first_fitting(&self, after: Option<Turn>, openings: &[Opening]) -> Option<Turn> {
+    pub fn first_fitting(&self, after: Option<Turn>, most_cpus: i64, openings: &[Opening]) -> Option<Turn> {
         let fits = |size: Size| openings.iter().any(|opening| opening.admits(size.need, size.duration));
-        let narrow_enough = self.by_cpus.range(..=openings.first()?.free.cpus);
+        let narrow_enough = self.by_cpus.range(..=openings.first()?.free.cpus.min(most_cpus));
         narrow_enough.filter_map(|(_, tree)| tree.first(after, &fits)).min()
     }
 
