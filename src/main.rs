@@ -4,6 +4,7 @@ mod admin;
 mod connection;
 mod member;
 mod output;
+mod sim;
 mod units;
 
 use std::process::ExitCode;
@@ -29,6 +30,7 @@ enum Command {
     Cancel(member::cancel::Args),
     Sites(member::sites::Args),
     Admin(admin::Args),
+    Sim(sim::Args),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -45,6 +47,7 @@ impl Command {
             Self::Cancel(args) => block_on(args.run()),
             Self::Sites(args) => block_on(args.run()),
             Self::Admin(args) => block_on(args.run()),
+            Self::Sim(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "gridmoot", &mut script);

@@ -3,6 +3,7 @@
 pub mod generator;
 pub mod metrics;
 pub mod replay;
+pub mod report;
 pub mod trace;
 
 /// A folder of the real workloads that some tests need, if they are at hand.

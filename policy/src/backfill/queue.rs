@@ -100,15 +100,22 @@ impl<K: Key> Queue<K> {
     pub fn forecast_with(&mut self, now: Time, mut expect: impl FnMut(&K, Time)) -> Timeline {
         self.cluster.advance(now);
         let mut timeline = self.cluster.timeline.clone();
-        let (mut unplaced, mut last_start) = (self.waiting.cpu_seconds(), timeline.now());
+        let (mut unplaced, mut placed) = (self.waiting.cpu_seconds(), Vec::new());
         for (_, Entry { key, size, .. }) in self.waiting.after(None).take(FORECAST_DEPTH) {
             unplaced -= i128::from(size.need.cpus) * i128::from(size.duration);
             if let Some(start) = timeline.earliest_fit(size.need, size.duration) {
-                timeline.add(Span::lasting(start, size.duration, size.need));
-                last_start = last_start.max(start);
+                let span = Span::lasting(start, size.duration, size.need);
+                timeline.add(span);
+                placed.push(span);
                 expect(key, start);
             }
         }
+        let Some(last_start) = placed.iter().map(|span| span.start).max().filter(|_| unplaced > 0) else {
+            return timeline;
+        };
+        // The block takes every CPU, so it stands also for what it covers of the placed jobs.
+        let covered = |span: &Span| i128::from(span.amount.cpus) * i128::from((span.end - last_start).max(0));
+        unplaced += placed.iter().map(covered).sum::<i128>();
         let cpus = self.cluster.capacity.cpus.max(1);
         let backlog = Seconds::try_from(unplaced / i128::from(cpus)).unwrap_or(Seconds::MAX);
         timeline.add(Span::lasting(last_start, backlog, Amount::cpus(cpus)));

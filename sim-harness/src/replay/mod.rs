@@ -1,5 +1,8 @@
 //! One trace on one cluster, in virtual time, under the production queue and predictor.
 
+#[cfg(test)]
+mod tests;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -7,12 +10,13 @@ use gridmoot_api::{Seconds, Time};
 use gridmoot_policy::backfill::{Backfilling, Queue, Request};
 use gridmoot_policy::prediction::{self, Label, Prediction, Query};
 use gridmoot_policy::timeline::Amount;
+use serde::Serialize;
 
 use crate::metrics::{Outcome, mean};
 use crate::trace::TraceJob;
 
 /// A cluster and its policies.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub struct Replay {
     pub cpus: u32,
     pub policy: Backfilling,

@@ -1,0 +1,47 @@
+//! Results as CSV that is safe to open in a spreadsheet.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use gridmoot_api::Seconds;
+
+use crate::metrics::Outcome;
+use crate::trace::TraceId;
+
+/// One line of a schedule.
+pub struct JobRow<'a> {
+    pub id: TraceId,
+    pub home: &'a str,
+    pub site: &'a str,
+    pub outcome: Outcome,
+    pub predicted: Seconds,
+    pub is_grid: bool,
+}
+
+pub fn write_jobs<'a>(out: impl Write, rows: impl IntoIterator<Item = JobRow<'a>>) -> io::Result<()> {
+    let mut sheet = csv::Writer::from_writer(out);
+    sheet.write_record(["job_id", "home", "site", "submit", "start", "run", "cpus", "predicted", "grid"])?;
+    for JobRow { id, home, site, outcome: Outcome { submit, start, run, cpus }, predicted, is_grid } in rows {
+        sheet.serialize((id, inert(home), inert(site), submit, start, run, cpus, predicted, u8::from(is_grid)))?;
+    }
+    sheet.flush()
+}
+
+/// Text that a spreadsheet will not take for a formula.
+fn inert(text: &str) -> Cow<'_, str> {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_neither_a_formula_nor_two_cells() {
+        let outcome = Outcome { submit: 1, start: 2, run: 3, cpus: 4 };
+        let mut text = Vec::new();
+        let row = JobRow { id: 7.into(), home: "=1+1", site: "a,b", outcome, predicted: 5, is_grid: true };
+        write_jobs(&mut text, [row]).unwrap();
+        assert_eq!(String::from_utf8(text).unwrap().lines().nth(1), Some("7,'=1+1,\"a,b\",1,2,3,4,5,1"));
+    }
+}

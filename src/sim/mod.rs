@@ -1,0 +1,73 @@
+//! `gridmoot sim`: the simulator's arguments and output.
+
+mod replay;
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gridmoot_sim_harness::trace::Notes;
+use strum::VariantArray;
+
+use crate::output::{self, Format};
+
+/// Try policies on recorded or generated workloads, with the code that the services run
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Replay(replay::Args),
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            Command::Replay(args) => args.run(self.format),
+        }
+    }
+}
+
+/// Parses the name of an algorithm, and lists the names in help and in errors.
+fn named<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantArray + ToString + FromStr<Err = strum::ParseError> + Clone + Send + Sync,
+{
+    let names = T::VARIANTS.iter().map(|variant| &*variant.to_string().leak());
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let written = File::create(path).map(BufWriter::new).and_then(|mut file| {
+        write(&mut file)?;
+        file.flush()
+    });
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn span(seconds: f64) -> String {
+    output::duration(Duration::from_secs(seconds.round() as u64))
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// What was left out of a trace or changed in it, one remark each.
+fn remarks(notes: &Notes) -> impl Iterator<Item = String> {
+    let skipped = notes.skipped.iter().map(|(reason, count)| (*count, format!("left out: {reason}")));
+    let changed = [
+        (notes.missing_estimates, "had no estimate, and got one limit for all".into()),
+        (notes.cut_to_estimate, "ran past their estimate, and stop at it".into()),
+    ];
+    skipped.chain(changed).filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"))
+}
