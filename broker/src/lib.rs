@@ -1,1 +1,61 @@
-//! The Gridmoot site broker.
+//! The site broker: it takes offers from a meta-broker, runs them through the site's scheduler, and reports back.
+
+pub mod config;
+mod engine;
+mod ground;
+mod listener;
+pub mod scheduler;
+mod store;
+
+use anyhow::{Context, Result};
+use gridmoot_platform::database::Database;
+use gridmoot_platform::service::{CancellationToken, Service};
+use gridmoot_platform::state_dir::StateDir;
+use tokio::sync::oneshot;
+
+pub use self::config::{Config, VoConfig};
+use self::engine::Engine;
+use self::ground::Ground;
+pub use self::scheduler::SchedulerKind;
+use self::store::Store;
+
+/// Starts a site broker. It returns once the meta-broker has the site's summary, or has proved out of reach.
+pub async fn start(config: Config) -> Result<Service> {
+    let stop = CancellationToken::new();
+    let abandoned = stop.clone().drop_guard();
+    let (ready, is_ready) = oneshot::channel();
+    // A thread of its own, because the engine works on a shared file system that may be slow.
+    let thread = tokio::task::spawn_blocking({
+        let stop = stop.clone();
+        move || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(run(config, ready, stop))
+    });
+    if is_ready.await.is_err() {
+        thread.await??;
+        anyhow::bail!("the site broker stopped before it was ready");
+    }
+    abandoned.disarm();
+    Ok(Service::spawn(stop, async { thread.await? }))
+}
+
+async fn run(config: Config, ready: oneshot::Sender<()>, stop: CancellationToken) -> Result<()> {
+    let name = config.name.clone().context("the site has no name: give --name, or set `name`")?;
+    let meta = config.meta_access()?;
+    let state = StateDir::open(config.dir.as_deref().context("give a state folder with --dir, or set `dir`")?).await?;
+    let kind = scheduler::choose(&config).await?;
+    let ground = Ground::prepare(&config, kind, state.path())?;
+    let scheduler = scheduler::build(kind, &config, &ground)?;
+    let database = Database::open(&config.database, state.path(), gridmoot_migrations::SITE, 1).await?;
+    tracing::info!(site = %name, scheduler = %kind, work_folder = %ground.folder().display(), "site broker starting");
+
+    let serve = async {
+        let store = Store::new(database.clone(), config.history);
+        let engine = Engine::recover(name, &config, meta, store, &ground, scheduler, ready).await?;
+        let _listener = config.listen.map(|address| listener::serve(address, engine.health())).transpose()?;
+        engine.run().await
+    };
+    // The engine may stop at any step, as it would if it were killed.
+    let outcome = stop.run_until_cancelled(serve).await.unwrap_or(Ok(()));
+    ground.remove_if_unused();
+    database.close().await;
+    outcome
+}

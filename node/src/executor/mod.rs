@@ -20,11 +20,19 @@ use crate::spool::Workplace;
 /// How long a runner waits for another job. The last of each workplace stays.
 const IDLE_FOR: Duration = Duration::from_secs(10);
 
+/// An attempt has left the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Departure {
+    pub attempt: AttemptId,
+    /// Its runner saw it through. Otherwise there may be no exit record.
+    pub orderly: bool,
+}
+
 /// Runs attempts on this machine.
 #[derive(Clone)]
 pub struct Executor {
     state: Arc<Mutex<State>>,
-    departures: mpsc::UnboundedSender<AttemptId>,
+    departures: mpsc::UnboundedSender<Departure>,
 }
 
 #[derive(Default)]
@@ -36,7 +44,7 @@ struct State {
 
 impl Executor {
     /// Each attempt that is started or adopted comes back on `departures`, whether it ran or not.
-    pub fn new(departures: mpsc::UnboundedSender<AttemptId>) -> Self {
+    pub fn new(departures: mpsc::UnboundedSender<Departure>) -> Self {
         let state = Arc::new(Mutex::new(State::default()));
         let watched = Arc::downgrade(&state);
         tokio::spawn(async move {
@@ -57,19 +65,20 @@ impl Executor {
             Ok(runner) => runner,
             Err(error) => {
                 tracing::error!(%attempt, %error, "cannot start a runner");
-                return self.depart(attempt);
+                return self.depart(attempt, false);
             }
         };
         lock(&self.state).busy.insert(attempt, runner.pid);
         let executor = self.clone();
         tokio::spawn(async move {
-            if runner.run(attempt).await.is_ok() {
+            let orderly = runner.run(attempt).await.is_ok();
+ if orderly {
                 let mut state = lock(&executor.state);
                 state.idle.entry(workplace.spool.root().into()).or_default().push((Instant::now(), runner));
             } else {
                 survivors::end_orphans(runner.pid, attempt, &workplace);
             }
-            executor.depart(attempt);
+            executor.depart(attempt, orderly);
         });
     }
 
@@ -84,7 +93,7 @@ impl Executor {
             tokio::spawn(async move {
                 survivor.ended().await;
                 survivors::end_orphans(survivor.pid(), attempt, &workplace);
-                executor.depart(attempt);
+                executor.depart(attempt, false);
             });
         }
         adopted
@@ -103,10 +112,10 @@ impl Executor {
         std::iter::from_fn(|| runners.pop()).find_map(|(_, mut runner)| runner.is_alive().then_some(runner))
     }
 
-    fn depart(&self, attempt: AttemptId) {
+    fn depart(&self, attempt: AttemptId, orderly: bool) {
         lock(&self.state).busy.remove(&attempt);
         // Nobody listens during a shutdown.
-        let _ = self.departures.send(attempt);
+        let _ = self.departures.send(Departure { attempt, orderly });
     }
 }
 

@@ -53,6 +53,7 @@ pub fn serve(spool: &Spool, account: Option<&str>) -> anyhow::Result<()> {
             let Some(attempt) = tag.map(|tag| tag.parse()).transpose()? else { break };
             if let Err(error) = run(&mut supervisor, spool, attempt, Durability::Cached).await {
                 writeln!(spool.create(attempt, Part::Notes)?, "{error:#}")?;
+                return Err(error);
             }
             std::env::set_current_dir("/")?;
             if !supervisor.was_told_to_stop() {

@@ -1,0 +1,194 @@
+//! The site's side of the sync protocol: one call at a time, which waits at the meta-broker only if it has no news.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono::Utc;
+use gridmoot_api::client::{Client, ClientError};
+use gridmoot_api::summary::Summary;
+use gridmoot_api::sync::{Cursor, Event, MAX_MESSAGES, MAX_WAIT_MS, SyncRequest, SyncResponse, VERSIONS};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::Engine;
+use crate::config::MetaAccess;
+
+/// The pause after a failed call doubles from the first of these to the second.
+const BACK_OFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
+
+type Answer = (Arc<SyncRequest>, Result<SyncResponse, ClientError>);
+
+pub struct Uplink {
+    access: MetaAccess,
+    client: Client,
+    store: Uuid,
+    /// Committed and unacknowledged, oldest first.
+    outbox: VecDeque<Event>,
+    last_event: u64,
+    acknowledged: u64,
+    cursor: Option<Cursor>,
+    /// What the meta-broker has.
+    summary: Option<Summary>,
+    summary_is_stale: bool,
+    call: Option<Call>,
+    /// After a failed call: when to try again, and the pause so far.
+    retry: Option<(Instant, Duration)>,
+    ready: Option<oneshot::Sender<()>>,
+}
+
+struct Call {
+    request: Arc<SyncRequest>,
+    task: AbortOnDropHandle<Result<SyncResponse, ClientError>>,
+}
+
+impl Uplink {
+    pub fn new(access: MetaAccess, store: Uuid, events: Vec<Event>, ready: oneshot::Sender<()>) -> Result<Self> {
+        Ok(Self {
+            client: access.client()?,
+            access,
+            store,
+            last_event: events.last().map_or(0, |event| event.number),
+            outbox: events.into(),
+            acknowledged: 0,
+            cursor: None,
+            summary: None,
+            summary_is_stale: true,
+            call: None,
+            retry: None,
+            ready: Some(ready),
+        })
+    }
+
+    pub fn post(&mut self, committed: Vec<Event>) {
+        self.last_event = committed.last().map_or(self.last_event, |event| event.number);
+        self.outbox.extend(committed);
+    }
+
+    pub fn acknowledged(&self) -> u64 {
+        self.acknowledged
+    }
+
+    pub fn summary_may_have_changed(&mut self) {
+        self.summary_is_stale = true;
+    }
+
+    /// For an order that could not be carried out. The pause keeps it from coming back at once.
+    pub fn ask_for_orders_again(&mut self) {
+        self.cursor = None;
+        self.retry = Some((Instant::now() + BACK_OFF.1, BACK_OFF.1));
+    }
+
+    pub fn stop_waiting_to_be_ready(&mut self) {
+        self.ready.take().map(|ready| ready.send(()));
+    }
+
+    /// A call with news is left to finish.
+    fn is_busy(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.request.wait_ms == 0)
+    }
+
+    /// When a call is due even if nothing happens.
+    pub fn next_wake(&self, logs_due: Option<Instant>) -> Option<Instant> {
+        match self.retry {
+            _ if self.is_busy() => None,
+            Some((at, _)) if self.call.is_none() => Some(at),
+            _ => logs_due,
+        }
+    }
+
+    pub async fn answer(&mut self) -> Answer {
+        let Some(call) = &mut self.call else { return std::future::pending().await };
+        let outcome = (&mut call.task).await.unwrap_or_else(|error| Err(ClientError::Setup(error.to_string())));
+        let request = call.request.clone();
+        self.call = None;
+        (request, outcome)
+    }
+}
+
+impl Engine {
+    /// Makes a call unless the one under way will do.
+    pub(super) fn call_meta_broker(&mut self) {
+        if self.uplink.is_busy() || self.uplink.retry.is_some_and(|(at, _)| Instant::now() < at) {
+            return;
+        }
+        let is_due = !self.uplink.outbox.is_empty() || self.shipping.due().is_some_and(|due| due <= Instant::now());
+        let logs = if is_due { self.gather_logs() } else { Vec::new() };
+        let uplink = &mut self.uplink;
+        let mut summary = None;
+        if uplink.outbox.len() <= MAX_MESSAGES && std::mem::take(&mut uplink.summary_is_stale) {
+            summary = self.core.summary(Utc::now().timestamp()).filter(|new| uplink.summary.as_ref() != Some(new));
+            summary.iter().for_each(|summary| self.metrics.record_load(&summary.load));
+        }
+        let has_news = summary.is_some() || !logs.is_empty() || !uplink.outbox.is_empty();
+        if uplink.call.is_some() && !has_news {
+            return;
+        }
+        let request = Arc::new(SyncRequest {
+            versions: VERSIONS,
+            site: self.name.clone(),
+            store: uplink.store,
+            cursor: uplink.cursor,
+            events: uplink.outbox.iter().take(MAX_MESSAGES).cloned().collect(),
+            logs,
+            summary,
+            last_event: uplink.last_event,
+            wait_ms: if has_news || uplink.cursor.is_none() { 0 } else { MAX_WAIT_MS },
+        });
+        let (client, body) = (uplink.client.clone(), request.clone());
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { client.sync(&body).await }));
+        uplink.call = Some(Call { request, task });
+    }
+
+    pub(super) fn take_answer(&mut self, (request, outcome): Answer) -> Result<()> {
+        self.uplink.summary_is_stale = true;
+        let response = match outcome {
+            Ok(response) => response,
+            Err(error) => return self.take_failure(&request, error),
+        };
+        if !self.health.meta_broker.swap(true, Ordering::Relaxed) {
+            tracing::info!(site = %self.name, "connected to {}", self.uplink.client.url());
+        }
+        let uplink = &mut self.uplink;
+        uplink.retry = None;
+        let is_new_session = uplink.cursor.replace(response.cursor).is_none_or(|old| old.session != response.cursor.session);
+        if request.summary.is_some() || is_new_session {
+            uplink.summary.clone_from(&request.summary);
+        }
+        if request.summary.is_some() {
+            uplink.stop_waiting_to_be_ready();
+        }
+        uplink.acknowledged = response.acknowledged.min(uplink.last_event);
+        while uplink.outbox.pop_front_if(|event| event.number <= response.acknowledged).is_some() {}
+        self.logs_were_stored(&request.logs);
+        response.orders.into_iter().for_each(|order| self.take_order(order));
+        Ok(())
+    }
+
+    fn take_failure(&mut self, request: &SyncRequest, error: ClientError) -> Result<()> {
+        self.logs_were_lost(&request.logs);
+        self.metrics.count_sync_failure();
+        let uplink = &mut self.uplink;
+        let url = uplink.client.url().clone();
+        if !error.is_transient() {
+            if uplink.ready.is_some() {
+                return Err(error).with_context(|| format!("{url} does not accept the site {}", self.name));
+            }
+            uplink.client = uplink.access.client().unwrap_or_else(|_| uplink.client.clone());
+        }
+        self.health.meta_broker.store(false, Ordering::Relaxed);
+        if uplink.retry.is_none() {
+            tracing::warn!(site = %self.name, "cannot sync with {url}, and will keep trying: {:#}", anyhow::Error::new(error));
+        }
+        let pause = uplink.retry.map_or(BACK_OFF.0, |(_, pause)| (pause * 2).min(BACK_OFF.1));
+        uplink.retry = Some((Instant::now() + pause, pause));
+        // The meta-broker may have stored the summary that was sent.
+        uplink.summary = None;
+        uplink.stop_waiting_to_be_ready();
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! Slurm, through `sbatch`, `squeue`, `sinfo`, `scontrol` and `scancel`. It needs no accounting database.
+
+use async_trait::async_trait;
+use gridmoot_api::ending::Ending;
+use gridmoot_api::summary::{Reservation, Room};
+use gridmoot_api::sync::Refusal;
+use uuid::Uuid;
+
+use super::commands::{Call, Commands};
+use super::survey::{Job, Node, Queue, State, Survey, clock_seconds};
+use super::{Dialect, Profile, Submission};
+use crate::scheduler::{Listed, SchedulerError};
+
+const PROFILE: Profile = Profile {
+    programs: &["sbatch", "squeue", "sinfo", "scontrol", "scancel"],
+    variables: &["SLURM_CONF", "SLURM_CONF_SERVER"],
+    configuration: &["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf"],
+    refusals: &[
+        ("MaxSubmitJob", Refusal::Busy),
+        ("Requested node configuration is not available", Refusal::Unfit),
+        ("specification can not be satisfied", Refusal::Unfit),
+        ("Requested time limit is invalid", Refusal::Unfit),
+        ("Node count specification invalid", Refusal::Unfit),
+        ("More processors requested than permitted", Refusal::Unfit),
+        ("Job violates accounting/QOS policy", Refusal::Unfit),
+        ("Batch job submission failed: Invalid", Refusal::Fault),
+        ("unrecognized option", Refusal::Fault),
+    ],
+};
+
+const NODE_FIELDS: &str =
+    "Partition:|,Available:|,Time:|,NodeList:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|,Gres:|,GresUsed:|,Features:|";
+/// The name comes last because it may hold the separator.
+const JOB_FIELDS: &str = "%A|%u|%P|%C|%l|%S|%T|%r|%j";
+
+/// Why a pending job will never start.
+const HOPELESS: &[&str] = &[
+    "PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount", "InvalidQOS",
+    "AccountNotAllowed", "QOSNotAllowed", "JobHeld", "JobHoldMaxRequeue", "launch failed",
+];
+/// Why a pending job is not in line for nodes just now.
+const SIDELINED: &[&str] = &["Dependency", "BeginTime", "Assoc", "QOS", "Max", "JobArrayTaskLimit", "Reservation"];
+
+pub struct Slurm;
+
+#[async_trait]
+impl Dialect for Slurm {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn submission(&self, request: &Submission) -> Result<Call, String> {
+        let Submission { job, vo, .. } = request;
+        let resources = job.resources;
+        let mut call = Call::new("sbatch", &vo.flags);
+        // The environment is clean already, and any other `--export` makes Slurm log in as the account.
+        call.arguments.extend(["--parsable", "--no-requeue", "--export=ALL", "--chdir=/", "--ntasks-per-node=1"].map(String::from));
+        call.arguments.extend([
+            format!("--job-name={}", job.attempt),
+            format!("--output={}", request.notes),
+            format!("--partition={}", job.cluster),
+            format!("--nodes={}", resources.nodes),
+            format!("--cpus-per-task={}", resources.cpus),
+            format!("--time={}", request.walltime_s.div_ceil(60)),
+        ]);
+        let optional = [
+            (resources.memory_mb > 0).then(|| format!("--mem={}M", resources.memory_mb)),
+            (resources.gpus > 0).then(|| format!("--gres=gpu:{}", resources.gpus)),
+            (!job.features.is_empty()).then(|| format!("--constraint={}", job.features.join("&"))),
+            vo.project.as_ref().map(|project| format!("--account={project}")),
+            vo.qos.as_ref().map(|qos| format!("--qos={qos}")),
+        ];
+        call.arguments.extend(optional.into_iter().flatten());
+        Ok(Call { input: request.script(), ..call })
+    }
+
+    /// Slurm reuses the ids of jobs that it has lost, so the name must match too.
+    fn removal(&self, job: &Listed) -> Call {
+        Call::new("scancel", ["--quiet".into(), format!("--name={}", job.attempt), job.id.clone()])
+    }
+
+    async fn survey(&self, commands: &Commands) -> Result<Survey, SchedulerError> {
+        let query = |call| commands.query(Call { variables: vec![("SLURM_TIME_FORMAT", "%s")], ..call });
+        // Job names may hold line breaks, so a true line is known by a mark that no user can foresee.
+        let mark = format!("{}|", Uuid::new_v4().simple());
+        let format = format!("--format={mark}{JOB_FIELDS}");
+        let (jobs, nodes, reservations) = tokio::try_join!(
+            query(Call::new("squeue", ["--noheader", "--all", "--array", "--states=all", "--sort=-p,i", &format])),
+            query(Call::new("sinfo", ["--noheader", "--all", "--Node", "--Format", NODE_FIELDS])),
+            query(Call::new("scontrol", ["--oneliner", "show", "reservation"])),
+        )?;
+        let jobs = jobs.lines().filter_map(|line| line.strip_prefix(&mark)).map(|line| {
+            job(line).ok_or_else(|| SchedulerError::Unclear(format!("cannot read this line from squeue: {line:?}")))
+        });
+        Ok(Survey { queues: queues(&nodes, &reservations), jobs: jobs.collect::<Result<_, _>>()? })
+    }
+}
+
+fn job(line: &str) -> Option<Job> {
+    let [id, owner, partitions, cpus, limit, start, state, reason, name] = line.splitn(9, '|').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| reason.replace('_', " ").starts_with(prefix));
+    let state = match state.split(' ').next()? {
+        "PENDING" if is_any(HOPELESS) => State::Stuck(format!("Slurm keeps it pending: {reason}")),
+        "PENDING" if is_any(SIDELINED) => State::Aside,
+        "PENDING" => State::Queued { expected_start: start.parse().ok() },
+        "RUNNING" | "CONFIGURING" | "COMPLETING" | "STOPPED" | "SIGNALING" | "STAGE_OUT" | "RESIZING" => {
+            State::Running { since: start.parse().ok() }
+        }
+        "SUSPENDED" | "REQUEUED" | "REQUEUE_FED" => State::Aside,
+        "REQUEUE_HOLD" | "RESV_DEL_HOLD" | "SPECIAL_EXIT" => State::Stuck(format!("Slurm holds it as {state}")),
+        "TIMEOUT" => State::Finished(Ending::Walltime),
+        "OUT_OF_MEMORY" => State::Finished(Ending::OutOfMemory),
+        "COMPLETED" | "FAILED" | "CANCELLED" | "NODE_FAIL" | "BOOT_FAIL" | "PREEMPTED" | "DEADLINE" | "REVOKED" => {
+            State::Finished(Ending::Lost { message: format!("Slurm ended it as {state}") })
+        }
+        _ => {
+            tracing::warn!(job = id, state, "waiting out an unknown Slurm state");
+            State::Aside
+        }
+    };
+    Some(Job {
+        id: id.into(),
+        owner: owner.into(),
+        tag: name.parse().ok(),
+        queues: partitions.split(',').map(String::from).collect(),
+        cpus: cpus.parse().unwrap_or(1),
+        walltime_s: clock_seconds(limit),
+        state,
+    })
+}
+
+/// `nodes` has a line for each node of each partition.
+fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
+    let mut queues: Vec<Queue> = Vec::new();
+    for line in nodes.lines() {
+        let [partition, available, limit, _name, ref rest @ ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+            continue;
+        };
+        let Some(node) = node(rest) else { continue };
+        let name = partition.trim_end_matches('*');
+        let index = queues.iter().position(|queue| queue.name == name).unwrap_or_else(|| {
+            queues.push(Queue {
+                name: name.into(),
+                is_default: partition.ends_with('*'),
+                max_walltime_s: clock_seconds(limit).and_then(|limit| limit.try_into().ok()),
+                reservations: reservations.lines().filter_map(|line| reservation(line, name)).collect(),
+                nodes: Vec::new(),
+            });
+            queues.len() - 1
+        });
+        queues[index].nodes.push(Node { up: node.up && available == "up", ..node });
+    }
+    queues
+}
+
+fn node(fields: &[&str]) -> Option<Node> {
+    let [state, cpus, memory, used_memory, disk, gres, used_gres, features, ..] = *fields else { return None };
+    let [busy, _idle, _other, total] = cpus.split('/').flat_map(str::parse).collect::<Vec<u32>>()[..] else { return None };
+    let megabytes = |text: &str| text.parse().unwrap_or(0);
+    let is_usable = ["idle", "mixed", "allocated", "completing", "planned", "reserved"].iter().any(|usable| state.starts_with(usable));
+    Some(Node {
+        // Slurm's default for a node whose memory is not configured is 1 MB.
+        size: Room {
+            cpus: total,
+            memory_mb: Some(megabytes(memory)).filter(|&memory| memory > 1).unwrap_or(0),
+            disk_mb: megabytes(disk),
+            gpus: gpus(gres),
+        },
+        used: Room { cpus: busy, memory_mb: megabytes(used_memory), disk_mb: 0, gpus: gpus(used_gres) },
+        up: is_usable && !state.ends_with('*'),
+        features: features.split(',').filter(|feature| !matches!(*feature, "" | "(null)")).map(String::from).collect(),
+        arch: None,
+    })
+}
+
+/// Adds up a list such as `gpu:a100:2(IDX:0,3),gpu:(null):1,mps:100`.
+fn gpus(gres: &str) -> u32 {
+    let outside_brackets: String = gres.split(['(', ')']).step_by(2).collect();
+    let counts = outside_brackets.split(',').filter(|entry| entry.starts_with("gpu:"));
+    counts.filter_map(|entry| entry.rsplit(':').next()?.parse::<u32>().ok()).fold(0, u32::saturating_add)
+}
+
+fn reservation(line: &str, partition: &str) -> Option<Reservation> {
+    let value = |key: &str| line.split([' ', ',']).find_map(|word| word.strip_prefix(key));
+    value("PartitionName=").filter(|name| *name == partition || *name == "(null)")?;
+    let (start, end) = (value("StartTime=")?.parse().ok()?, value("EndTime=")?.parse().ok()?);
+    Some(Reservation { cpus: value("TRES=cpu=")?.parse().ok()?, start, end })
+}

@@ -1,0 +1,89 @@
+//! `gridmoot site`: one site broker.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gridmoot_api::name::{SiteName, VoName};
+use gridmoot_broker::{Config, SchedulerKind};
+use url::Url;
+
+/// Join this cluster or machine to a federation, as a site
+#[derive(clap::Args)]
+#[command(after_help = "Flags override the configuration file. The federation's admin makes the token with \
+                        `gridmoot admin site add NAME`.")]
+pub struct Args {
+    /// A TOML file with these settings and more
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The meta-broker's address
+    #[arg(long, value_name = "URL")]
+    meta: Option<Url>,
+    /// The name that the site was registered under
+    #[arg(long)]
+    name: Option<SiteName>,
+    /// A file that holds the site's token
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The authority of the meta-broker's certificate, if this machine does not already trust it
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// The state folder
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Where jobs run; compute nodes must see it [default: DIR/work]
+    #[arg(long, value_name = "DIR")]
+    work_dir: Option<PathBuf>,
+    /// A VO to accept, and the local account of its jobs [default account: this one, or nobody under root]
+    #[arg(long, value_name = "VO[=ACCOUNT]", value_parser = vo_and_account)]
+    vo: Vec<(VoName, Option<String>)>,
+    /// What runs the jobs [default: the batch system that this machine is set up for, else builtin]
+    #[arg(long, ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(SchedulerKind::NAMES).try_map(|name| name.parse::<SchedulerKind>()))]
+    scheduler: Option<SchedulerKind>,
+    /// A partition or queue to offer [default: the batch system's default]
+    #[arg(long, visible_alias = "partition", value_name = "NAME")]
+    queue: Vec<String>,
+    /// CPUs that the built-in scheduler offers [default: all]
+    #[arg(long, value_name = "N")]
+    cpus: Option<u32>,
+    /// A loopback address for /healthz, /readyz and /metrics
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<std::net::SocketAddr>,
+}
+
+fn vo_and_account(text: &str) -> Result<(VoName, Option<String>)> {
+    let (vo, account) = text.split_once('=').map_or((text, None), |(vo, account)| (vo, Some(account.into())));
+    Ok((vo.parse()?, account))
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        super::run("gridmoot-site", gridmoot_broker::start(self.config()?))
+    }
+
+    fn config(self) -> Result<Config> {
+        let file: Config = self.config.as_deref().map(gridmoot_platform::config::load).transpose()?.unwrap_or_default();
+        let mut config = Config {
+            source: self.config,
+            meta: self.meta.or(file.meta),
+            name: self.name.or(file.name),
+            token_file: self.token_file.or(file.token_file),
+            ca_file: self.ca_file.or(file.ca_file),
+            dir: self.dir.or(file.dir),
+            work_dir: self.work_dir.or(file.work_dir),
+            scheduler: self.scheduler.or(file.scheduler),
+            listen: self.listen.or(file.listen),
+            ..file
+        };
+        config.builtin.cpus = self.cpus.or(config.builtin.cpus);
+        if !self.queue.is_empty() {
+            config.batch.queues = self.queue;
+        }
+        for (name, account) in self.vo {
+            let vo = config.vos.entry(name).or_default();
+            vo.account = account.or(vo.account.take());
+        }
+        Ok(config)
+    }
+}
