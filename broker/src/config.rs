@@ -131,12 +131,14 @@ pub struct BatchConfig {
     /// How long a file written on a compute node may take to show here.
     #[serde(with = "humantime_serde")]
     pub file_lag: Duration,
+    /// Grid Engine's parallel environment for jobs of several CPUs on one host.
+    pub parallel_environment: String,
 }
 
 impl Default for BatchConfig {
     fn default() -> Self {
         let seconds = Duration::from_secs;
-        Self { queues: Vec::new(), poll: seconds(2), timeout: seconds(60), file_lag: seconds(60) }
+        Self { queues: Vec::new(), poll: seconds(2), timeout: seconds(60), file_lag: seconds(60), parallel_environment: "smp".into() }
     }
 }
 

@@ -45,6 +45,7 @@ impl Engine {
             None if self.finished.contains(id) => {}
             None => self.close(id, Utc::now(), Report::Withdrawn),
             Some(attempt) if attempt.started_at.is_some() => {}
+            Some(attempt) if attempt.cluster.is_none() => self.tell_core(SiteEvent::Recall { attempt: id }),
             Some(_) => self.hand_back(id, Report::Withdrawn),
         }
     }

@@ -31,6 +31,9 @@ use crate::ground::Ground;
 pub enum SchedulerKind {
     Builtin,
     Slurm,
+    HtCondor,
+    GridEngine,
+    Pbs,
 }
 
 impl SchedulerKind {
@@ -136,7 +139,9 @@ pub(crate) async fn choose(config: &Config) -> Result<SchedulerKind> {
 }
 
 pub(crate) fn build(kind: SchedulerKind, config: &Config, ground: &Ground) -> Result<Arc<dyn LocalScheduler>> {
-    Ok(match batch::dialect(kind) {
+    let sets_qos = config.vos.values().any(|vo| vo.qos.is_some());
+    anyhow::ensure!(!sets_qos || kind == SchedulerKind::Slurm, "only Slurm has `qos`: with {kind}, use `flags`");
+    Ok(match batch::dialect(kind, &config.batch) {
         Some(dialect) => Arc::new(batch::BatchSystem::new(dialect, config, ground)?),
         None => Arc::new(builtin::Builtin::new(&config.builtin)?),
     })

@@ -29,7 +29,13 @@ pub struct Call {
 
 impl Call {
     pub fn new<A: ToString>(program: &'static str, arguments: impl IntoIterator<Item = A>) -> Self {
-        Self { program, arguments: arguments.into_iter().map(|text| text.to_string()).collect(), ..Self::default() }
+        let mut call = Self { program, ..Self::default() };
+        call.push(arguments);
+        call
+    }
+
+    pub fn push<A: ToString>(&mut self, arguments: impl IntoIterator<Item = A>) {
+        self.arguments.extend(arguments.into_iter().map(|text| text.to_string()));
     }
 }
 

@@ -2,6 +2,9 @@
 //! Each system adds a [`Dialect`], which only translates and parses.
 
 mod commands;
+mod gridengine;
+mod htcondor;
+mod pbs;
 mod slurm;
 mod survey;
 
@@ -64,16 +67,19 @@ struct Submission<'a> {
 
 impl Submission<'_> {
     fn script(&self) -> String {
-        format!("#!/bin/sh\nexec {}\n", self.runner.join(" "))
+        format!("#!/bin/sh\nexec {} 2>>{}\n", self.runner.join(" "), self.notes)
     }
 }
 
 pub struct BatchDialect(Box<dyn Dialect>);
 
-pub fn dialect(kind: SchedulerKind) -> Option<BatchDialect> {
+pub fn dialect(kind: SchedulerKind, config: &BatchConfig) -> Option<BatchDialect> {
     Some(BatchDialect(match kind {
         SchedulerKind::Builtin => return None,
         SchedulerKind::Slurm => Box::new(slurm::Slurm),
+        SchedulerKind::HtCondor => Box::new(htcondor::HtCondor),
+        SchedulerKind::GridEngine => Box::new(gridengine::GridEngine { parallel_environment: config.parallel_environment.clone() }),
+        SchedulerKind::Pbs => Box::new(pbs::Pbs),
     }))
 }
 
@@ -81,7 +87,7 @@ pub fn dialect(kind: SchedulerKind) -> Option<BatchDialect> {
 pub async fn detect(config: &Config) -> Result<Option<SchedulerKind>> {
     let kinds = SchedulerKind::VARIANTS.iter().filter_map(|name| name.parse().ok());
     let installed = kinds.filter_map(|kind| {
-        let BatchDialect(dialect) = dialect(kind)?;
+        let BatchDialect(dialect) = dialect(kind, &config.batch)?;
         let commands = Commands::find(dialect.profile(), config.batch.timeout.min(Duration::from_secs(5))).ok()?;
         Some((kind, dialect, commands))
     });

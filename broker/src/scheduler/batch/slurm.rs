@@ -54,8 +54,8 @@ impl Dialect for Slurm {
         let resources = job.resources;
         let mut call = Call::new("sbatch", &vo.flags);
         // The environment is clean already, and any other `--export` makes Slurm log in as the account.
-        call.arguments.extend(["--parsable", "--no-requeue", "--export=ALL", "--chdir=/", "--ntasks-per-node=1"].map(String::from));
-        call.arguments.extend([
+        call.push(["--parsable", "--no-requeue", "--export=ALL", "--chdir=/", "--ntasks-per-node=1"]);
+        call.push([
             format!("--job-name={}", job.attempt),
             format!("--output={}", request.notes),
             format!("--partition={}", job.cluster),
@@ -70,7 +70,7 @@ impl Dialect for Slurm {
             vo.project.as_ref().map(|project| format!("--account={project}")),
             vo.qos.as_ref().map(|qos| format!("--qos={qos}")),
         ];
-        call.arguments.extend(optional.into_iter().flatten());
+        call.push(optional.into_iter().flatten());
         Ok(Call { input: request.script(), ..call })
     }
 
@@ -115,10 +115,7 @@ fn job(line: &str) -> Option<Job> {
         "COMPLETED" | "FAILED" | "CANCELLED" | "NODE_FAIL" | "BOOT_FAIL" | "PREEMPTED" | "DEADLINE" | "REVOKED" => {
             State::Finished(Ending::Lost { message: format!("Slurm ended it as {state}") })
         }
-        _ => {
-            tracing::warn!(job = id, state, "waiting out an unknown Slurm state");
-            State::Aside
-        }
+        _ => State::unknown(id, state),
     };
     Some(Job {
         id: id.into(),
@@ -133,26 +130,22 @@ fn job(line: &str) -> Option<Job> {
 
 /// `nodes` has a line for each node of each partition.
 fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
-    let mut queues: Vec<Queue> = Vec::new();
+    let mut survey = Survey::default();
     for line in nodes.lines() {
         let [partition, available, limit, _name, ref rest @ ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
             continue;
         };
         let Some(node) = node(rest) else { continue };
         let name = partition.trim_end_matches('*');
-        let index = queues.iter().position(|queue| queue.name == name).unwrap_or_else(|| {
-            queues.push(Queue {
-                name: name.into(),
-                is_default: partition.ends_with('*'),
-                max_walltime_s: clock_seconds(limit).and_then(|limit| limit.try_into().ok()),
-                reservations: reservations.lines().filter_map(|line| reservation(line, name)).collect(),
-                nodes: Vec::new(),
-            });
-            queues.len() - 1
+        let queue = survey.queue(name, || Queue {
+            is_default: partition.ends_with('*'),
+            max_walltime_s: clock_seconds(limit).and_then(|limit| limit.try_into().ok()),
+            reservations: reservations.lines().filter_map(|line| reservation(line, name)).collect(),
+            ..Queue::default()
         });
-        queues[index].nodes.push(Node { up: node.up && available == "up", ..node });
+        queue.nodes.push(Node { up: node.up && available == "up", ..node });
     }
-    queues
+    survey.queues
 }
 
 fn node(fields: &[&str]) -> Option<Node> {
@@ -187,4 +180,38 @@ fn reservation(line: &str, partition: &str) -> Option<Reservation> {
     value("PartitionName=").filter(|name| *name == partition || *name == "(null)")?;
     let (start, end) = (value("StartTime=")?.parse().ok()?, value("EndTime=")?.parse().ok()?);
     Some(Reservation { cpus: value("TRES=cpu=")?.parse().ok()?, start, end })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_job_state_has_its_meaning() {
+        let state = |state: &str, reason: &str| job(&format!("7|u|a,b|2|1-02:00:00|N/A|{state}|{reason}|x|y")).unwrap().state;
+        assert_eq!(state("PENDING", "Resources"), State::Queued { expected_start: None });
+        assert_eq!(state("PENDING", "Dependency"), State::Aside);
+        assert_eq!(state("COMPLETING", "None"), State::Running { since: None });
+        assert_eq!(state("TIMEOUT", "TimeLimit"), State::Finished(Ending::Walltime));
+        assert_eq!(state("DOZING", "None"), State::Aside);
+        assert!(matches!(state("PENDING", "PartitionNodeLimit"), State::Stuck(_)));
+        assert!(matches!(state("CANCELLED by 0", "None"), State::Finished(Ending::Lost { .. })));
+        assert_eq!(job("7|u|a|2|1-02:00:00|5|RUNNING|None|x").unwrap().walltime_s, Some(26 * 3600));
+    }
+
+    #[test]
+    fn partitions_have_their_nodes_limits_and_reservations() {
+        let nodes = "sinfo: a banner\n\
+            main*|up|infinite|n1|mixed|3/13/0/16|64000|0|0|(null)|gpu:0|(null)|\n\
+            main*|up|infinite|n2|idle*|0/0/16/16|64000|0|0|(null)|gpu:0|(null)|\n\
+            gpu|up|30:00|g1|draining|1/0/7/8|1|0|0|gpu:a100:4(S:0,1)|gpu:a100:2(IDX:0,3)|ib,avx512|\n";
+        let reservations = "ReservationName=r StartTime=10 EndTime=70 PartitionName=gpu Flags=MAINT,SPEC_NODES TRES=cpu=8\n";
+        let [main, gpu] = &queues(nodes, reservations)[..] else { panic!() };
+        assert!(main.is_default && main.max_walltime_s.is_none() && main.reservations.is_empty());
+        assert_eq!(main.nodes.iter().map(|node| (node.used.cpus, node.up)).collect::<Vec<_>>(), [(3, true), (0, false)]);
+        assert_eq!((gpu.max_walltime_s, &gpu.reservations[..]), (Some(1800), &[Reservation { cpus: 8, start: 10, end: 70 }][..]));
+        let node = &gpu.nodes[0];
+        assert_eq!((node.size.gpus, node.used.gpus, node.size.memory_mb, node.up), (4, 2, 0, false));
+        assert_eq!(node.features, ["ib", "avx512"]);
+    }
 }

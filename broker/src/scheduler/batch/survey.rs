@@ -69,7 +69,23 @@ pub enum State {
     Finished(Ending),
 }
 
+impl State {
+    pub fn unknown(job: &str, state: &str) -> Self {
+        tracing::warn!(job, state, "waiting out a state that this release does not know");
+        Self::Aside
+    }
+}
+
 impl Survey {
+    /// The queue called `name`, which `new` makes if there is none yet.
+    pub fn queue(&mut self, name: &str, new: impl FnOnce() -> Queue) -> &mut Queue {
+        let index = self.queues.iter().position(|queue| queue.name == name).unwrap_or_else(|| {
+            self.queues.push(Queue { name: name.into(), ..new() });
+            self.queues.len() - 1
+        });
+        &mut self.queues[index]
+    }
+
     /// `offered` names the queues for VOs that name none of their own.
     pub fn into_snapshot(
         self,
@@ -180,10 +196,14 @@ impl Limits {
     }
 }
 
-/// Reads `[days-]hours:minutes:seconds` or `minutes:seconds`. Words such as `UNLIMITED` give `None`.
+/// Reads seconds, with minutes, hours and days before them if there are any, as in `90`, `49:00:00` or `2-01:00:00`.
+/// Words such as `UNLIMITED` give `None`.
 pub fn clock_seconds(text: &str) -> Option<Seconds> {
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let number = |digits: &str| digits.parse::<u32>().ok().map(Seconds::from);
-    let seconds = clock.splitn(3, ':').try_fold(0, |sum, part| Some(sum * 60 + number(part)?))?;
-    Some(number(days)? * 86_400 + seconds)
+    let parts = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
+    parts.map(|(digits, unit)| Some(Seconds::from(digits.parse::<u32>().ok()?) * unit)).sum()
+}
+
+/// Reads a size such as `23.5G` or `4096kb`, in powers of two as batch systems mean it.
+pub fn megabytes(text: &str) -> Option<u64> {
+    parse_size::Config::new().with_binary().parse_size(text).ok().map(|bytes| bytes >> 20)
 }
