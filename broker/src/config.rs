@@ -143,6 +143,10 @@ impl Default for BatchConfig {
 }
 
 impl Config {
+    pub(crate) fn state_folder(&self) -> Result<&std::path::Path> {
+        self.dir.as_deref().context("give a state folder with --dir, or set `dir`")
+    }
+
     pub(crate) fn meta_access(&self) -> Result<MetaAccess> {
         let url = self.meta.clone().context("give the meta-broker's address with --meta, or set `meta`")?;
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));

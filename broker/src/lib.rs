@@ -1,5 +1,6 @@
 //! The site broker: it takes offers from a meta-broker, runs them through the site's scheduler, and reports back.
 
+mod check;
 pub mod config;
 mod engine;
 mod ground;
@@ -13,6 +14,7 @@ use gridmoot_platform::service::{CancellationToken, Service};
 use gridmoot_platform::state_dir::StateDir;
 use tokio::sync::oneshot;
 
+pub use self::check::{Finding, check};
 pub use self::config::{Config, VoConfig};
 use self::engine::Engine;
 use self::ground::Ground;
@@ -40,9 +42,10 @@ pub async fn start(config: Config) -> Result<Service> {
 async fn run(config: Config, ready: oneshot::Sender<()>, stop: CancellationToken) -> Result<()> {
     let name = config.name.clone().context("the site has no name: give --name, or set `name`")?;
     let meta = config.meta_access()?;
-    let state = StateDir::open(config.dir.as_deref().context("give a state folder with --dir, or set `dir`")?).await?;
+    let state = StateDir::open(config.state_folder()?).await?;
     let kind = scheduler::choose(&config).await?;
     let ground = Ground::prepare(&config, kind, state.path())?;
+    anyhow::ensure!(ground.is_exclusive(), "another site broker works in {}", ground.folder().display());
     let scheduler = scheduler::build(kind, &config, &ground)?;
     let database = Database::open(&config.database, state.path(), gridmoot_migrations::SITE, 1).await?;
     tracing::info!(site = %name, scheduler = %kind, work_folder = %ground.folder().display(), "site broker starting");

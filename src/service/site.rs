@@ -1,18 +1,45 @@
 //! `gridmoot site`: one site broker.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use console::style;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_broker::{Config, SchedulerKind};
 use url::Url;
 
+use crate::output;
+
 /// Join this cluster or machine to a federation, as a site
 #[derive(clap::Args)]
 #[command(after_help = "Flags override the configuration file. The federation's admin makes the token with \
                         `gridmoot admin site add NAME`.")]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Try these settings with a real job, and say what to fix
+    Check {
+        #[command(flatten)]
+        settings: Settings,
+        /// How long the job may wait in the queue
+        #[arg(long, default_value = "5m", value_name = "TIME")]
+        wait: humantime::Duration,
+        #[command(flatten)]
+        format: output::Format,
+    },
+}
+
+#[derive(clap::Args)]
+struct Settings {
     /// A TOML file with these settings and more
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -59,9 +86,33 @@ fn vo_and_account(text: &str) -> Result<(VoName, Option<String>)> {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        super::run("gridmoot-site", gridmoot_broker::start(self.config()?))
+        match self.command {
+            None => super::run("gridmoot-site", gridmoot_broker::start(self.settings.config()?)),
+            Some(Command::Check { settings, wait, format }) => crate::block_on(check(settings.config()?, *wait, format)),
+        }
     }
+}
 
+async fn check(config: Config, patience: Duration, format: output::Format) -> Result<()> {
+    let mut findings = Vec::new();
+    gridmoot_broker::check(&config, patience, |finding| {
+        if !format.json {
+            let verdict = if finding.ok { style("ok  ").green() } else { style("FAIL").red() };
+            output::line(format_args!("{verdict}  {}: {}", finding.step, finding.detail)).ok();
+        }
+        findings.push(finding);
+    })
+    .await;
+    if format.json {
+        output::line(serde_json::to_string_pretty(&findings)?)?;
+    }
+    match findings.into_iter().find(|finding| !finding.ok) {
+        Some(finding) => bail!("the site is not ready: {}", finding.detail),
+        None => Ok(()),
+    }
+}
+
+impl Settings {
     fn config(self) -> Result<Config> {
         let file: Config = self.config.as_deref().map(gridmoot_platform::config::load).transpose()?.unwrap_or_default();
         let mut config = Config {

@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use gridmoot_api::name::VoName;
 use gridmoot_node::account::Account;
 use gridmoot_platform::config::write_secret;
@@ -23,6 +23,8 @@ pub struct WorkFolder {
     pub path: PathBuf,
     /// The broker made it outside the state folder, unasked.
     pub is_borrowed: bool,
+    /// No other process of Gridmoot has it open.
+    pub is_exclusive: bool,
     _lock: File,
 }
 
@@ -62,9 +64,8 @@ impl WorkFolder {
         let lock = File::options().create(true).append(true).mode(0o600).open(path.join("_lock"));
         let lock = lock.with_context(|| format!("cannot write in {}", path.display()))?;
         // Some parallel file systems have no locks, which is another error.
-        let is_taken = matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
-        ensure!(!is_taken, "another site broker works in {}", path.display());
-        Ok(Self { path, is_borrowed, _lock: lock })
+        let is_exclusive = !matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        Ok(Self { path, is_borrowed, is_exclusive, _lock: lock })
     }
 }
 

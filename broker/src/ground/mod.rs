@@ -49,6 +49,10 @@ impl Ground {
         &self.folder.path
     }
 
+    pub fn is_exclusive(&self) -> bool {
+        self.folder.is_exclusive
+    }
+
     /// How long an exit record may take to show: `shared`, unless the work folder is on one of this machine's disks.
     pub fn file_lag(&self, shared: Duration) -> Duration {
         let local = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC];
@@ -93,7 +97,7 @@ impl Ground {
     }
 
     fn is_unused(&self) -> bool {
-        self.workplaces.values().all(|workplace| {
+        self.is_exclusive() && self.workplaces.values().all(|workplace| {
             workplace.list().is_ok_and(|files| files.is_empty())
                 && workplace.list_job_folders().is_ok_and(|folders| folders.is_empty())
         })

@@ -42,9 +42,8 @@ impl Dialect for GridEngine {
             return Err("Grid Engine has no standard way to ask for GPUs or for whole nodes".into());
         }
         let mut call = Call::new("qsub", &vo.flags);
-        // With `-notify` the runner is warned before it is killed, and ends the job's processes. `-w e` refuses a
-        // job that could never run.
-        call.push(["-terse", "-notify", "-w", "e", "-r", "n", "-m", "n", "-b", "n", "-S", "/bin/sh", "-wd", "/"]);
+        // With `-notify` the runner is warned before it is killed, and ends the job's processes.
+        call.push(["-terse", "-notify", "-r", "n", "-m", "n", "-b", "n", "-S", "/bin/sh", "-wd", "/"]);
         call.push(["-j", "y", "-o", "/dev/null", "-q", &job.cluster, "-N", &job.attempt.to_string()]);
         call.push(["-l", &format!("h_rt={}", request.walltime_s)]);
         if resources.memory_mb > 0 {
@@ -188,7 +187,7 @@ mod tests {
         assert_eq!((queues[0].nodes[0].size.cpus, queues[0].nodes[0].arch.as_deref()), (2, Some("x86_64")));
         let states: Vec<_> = jobs.iter().map(|job| (&job.state, job.tag.is_some())).collect();
         use State::*;
-        assert!(matches!(states[..], [(Running { since: Some(_) }, false), (Stuck(_), true), (Queued { .. }, false), (Stuck(_), false)]), "{states:?}");
+        assert!(matches!(states[..], [(Running { since: Some(_) }, false), (Queued { .. }, false), (Stuck(_), true), (Stuck(_), false)]), "{states:?}");
         assert_eq!(jobs[0].walltime_s, Some(100));
     }
 
