@@ -95,7 +95,7 @@ impl Attempt {
         match report {
             Report::Refused { cause, message } => tracing::info!(parent: &self.span, ?cause, "refused: {message}"),
             Report::Ended { ending: Ending::Lost { message }, .. } => tracing::warn!(parent: &self.span, "lost: {message}"),
-            _ => tracing::debug!(parent: &self.span, ?report),
+            _ => tracing::debug!(parent: &self.span, "{report:?}"),
         }
         self.span.record("outcome", super::metrics::outcome(report));
     }
