@@ -4,6 +4,7 @@ mod admin;
 mod connection;
 mod member;
 mod output;
+mod service;
 mod sim;
 mod units;
 
@@ -31,6 +32,8 @@ enum Command {
     Sites(member::sites::Args),
     Admin(admin::Args),
     Sim(sim::Args),
+    Site(Box<service::site::Args>),
+    Runner(service::runner::Args),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -48,6 +51,8 @@ impl Command {
             Self::Sites(args) => block_on(args.run()),
             Self::Admin(args) => block_on(args.run()),
             Self::Sim(args) => args.run(),
+            Self::Site(args) => args.run(),
+            Self::Runner(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "gridmoot", &mut script);

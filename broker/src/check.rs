@@ -88,8 +88,15 @@ fn describe(clusters: &[Cluster]) -> Result<String> {
         let groups = cluster.classes.iter().flat_map(|class| class.nodes.iter().map(move |nodes| (class, nodes)));
         groups.filter(|(_, nodes)| nodes.up).map(|(class, nodes)| class.hardware.size.cpus * nodes.count).sum()
     };
-    ensure!(clusters.iter().any(|cluster| cpus_up(cluster) > 0), "no node is up: resume some, or choose another --queue");
-    Ok(clusters.iter().map(|cluster| format!("{}: {} CPUs up", cluster.name, cpus_up(cluster))).collect::<Vec<_>>().join("; "))
+    ensure!(
+        clusters.iter().any(|cluster| cpus_up(cluster) > 0),
+        "no node is up: resume some, or choose another --queue"
+    );
+    Ok(clusters
+        .iter()
+        .map(|cluster| format!("{}: {} CPUs up", cluster.name, cpus_up(cluster)))
+        .collect::<Vec<_>>()
+        .join("; "))
 }
 
 struct Probe<'a> {
@@ -134,7 +141,9 @@ impl Probe<'_> {
     async fn follow(&self, job: &BatchJob, seal: Uuid, patience: Duration) -> Result<String> {
         let (began, account) = (Instant::now(), &self.workplace.account.name);
         self.scheduler.submit(job).await.with_context(|| {
-            format!("the account {account} must be allowed to submit: check the VO's `queues`, `project`, `qos` and `flags`")
+            format!(
+                "the account {account} must be allowed to submit: check the VO's `queues`, `project`, `qos` and `flags`"
+            )
         })?;
         while began.elapsed() < patience {
             sleep(POLL.max(began.elapsed() / 10)).await;
@@ -143,7 +152,10 @@ impl Probe<'_> {
                 ensure!(record.ending == Ending::Exited { code: 0 }, "the probe, `uname -n`, {}", record.ending);
                 let node = self.workplace.log(job.attempt, LogStream::Stdout, 0, 255);
                 let (node, seconds) = (String::from_utf8_lossy(&node), began.elapsed().as_secs_f64());
-                return Ok(format!("ran as {account} on {}, {seconds:.1} s from submission", node.trim().escape_debug()));
+                return Ok(format!(
+                    "ran as {account} on {}, {seconds:.1} s from submission",
+                    node.trim().escape_debug()
+                ));
             }
             match listed.map(|listed| listed.standing) {
                 Some(Standing::Active) => {}

@@ -138,7 +138,13 @@ pub struct BatchConfig {
 impl Default for BatchConfig {
     fn default() -> Self {
         let seconds = Duration::from_secs;
-        Self { queues: Vec::new(), poll: seconds(2), timeout: seconds(60), file_lag: seconds(60), parallel_environment: "smp".into() }
+        Self {
+            queues: Vec::new(),
+            poll: seconds(2),
+            timeout: seconds(60),
+            file_lag: seconds(60),
+            parallel_environment: "smp".into(),
+        }
     }
 }
 

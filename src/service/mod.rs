@@ -1,5 +1,8 @@
 //! The commands that run until they are stopped.
 
+pub mod runner;
+pub mod site;
+
 use anyhow::Result;
 use gridmoot_platform::service::{Service, termination};
 use gridmoot_platform::telemetry;

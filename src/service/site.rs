@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use console::style;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use console::style;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_broker::{Config, SchedulerKind};
 use url::Url;
@@ -88,7 +88,9 @@ impl Args {
     pub fn run(self) -> Result<()> {
         match self.command {
             None => super::run("gridmoot-site", gridmoot_broker::start(self.settings.config()?)),
-            Some(Command::Check { settings, wait, format }) => crate::block_on(check(settings.config()?, *wait, format)),
+            Some(Command::Check { settings, wait, format }) => {
+                crate::block_on(check(settings.config()?, *wait, format))
+            }
         }
     }
 }

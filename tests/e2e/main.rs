@@ -1,8 +1,10 @@
 //! End-to-end tests: the real binary, real PostgreSQL and real batch systems, used as people use them.
 //! They are one program because each more would be linked separately.
 
+mod adapters;
 mod cli;
 mod crashes;
 mod jobs;
+mod slurm;
 mod support;
 mod trust;

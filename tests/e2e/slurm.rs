@@ -69,7 +69,8 @@ async fn a_short_grid_job_backfills_ahead_of_a_blocked_local_job_without_delayin
     let slurm = Testbed::slurm(4, "");
     let running = local_job(&slurm, "-c 2 -t 30");
     let blocked = local_job(&slurm, "-c 4 -t 30");
-    let ask = |field: &str| slurm.shell(&format!("SLURM_TIME_FORMAT=%s squeue -h -j {blocked} -o {field}")).trim().to_owned();
+    let ask =
+        |field: &str| slurm.shell(&format!("SLURM_TIME_FORMAT=%s squeue -h -j {blocked} -o {field}")).trim().to_owned();
     let planned: i64 = eventually("Slurm plans the blocked job", async || ask("%S").parse().ok()).await;
     let _broker = join(&federation, "north", &slurm, &[]).await;
     load_is(&federation, "north", (2, 4)).await;
@@ -102,7 +103,9 @@ async fn no_job_is_dropped_or_run_twice_when_the_controller_is_killed() {
     let lines = || std::fs::read_to_string(&runs).unwrap_or_default().lines().map(String::from).collect::<Vec<_>>();
     let mut jobs = Vec::new();
     for _ in 0..40 {
-        jobs.push(submit(&federation.member, &shell(&format!("echo $GRIDMOOT_JOB_ID >>{}; sleep 0.3", runs.display()))).await);
+        jobs.push(
+            submit(&federation.member, &shell(&format!("echo $GRIDMOOT_JOB_ID >>{}; sleep 0.3", runs.display()))).await,
+        );
     }
     for progress in [4, 20] {
         eventually("jobs are running", async || (lines().len() >= progress).then_some(())).await;

@@ -94,7 +94,9 @@ impl Attempt {
     pub fn note(&self, report: &Report) {
         match report {
             Report::Refused { cause, message } => tracing::info!(parent: &self.span, ?cause, "refused: {message}"),
-            Report::Ended { ending: Ending::Lost { message }, .. } => tracing::warn!(parent: &self.span, "lost: {message}"),
+            Report::Ended { ending: Ending::Lost { message }, .. } => {
+                tracing::warn!(parent: &self.span, "lost: {message}")
+            }
             _ => tracing::debug!(parent: &self.span, "{report:?}"),
         }
         self.span.record("outcome", super::metrics::outcome(report));

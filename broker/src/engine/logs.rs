@@ -93,10 +93,12 @@ impl Engine {
 
     /// Reports the end of an attempt that has one, unless some of its logs have yet to be sent.
     pub(super) fn close_if_shipped(&mut self, id: AttemptId) {
-        let Some((attempt, end)) = self.attempts.get(&id).and_then(|attempt| Some((attempt, attempt.end.clone()?))) else {
+        let Some((attempt, end)) = self.attempts.get(&id).and_then(|attempt| Some((attempt, attempt.end.clone()?)))
+        else {
             return;
         };
-        let has_more = |(index, stream)| !attempt.workplace.log(id, stream, self.shipping.offset(id, index), 1).is_empty();
+        let has_more =
+            |(index, stream)| !attempt.workplace.log(id, stream, self.shipping.offset(id, index), 1).is_empty();
         if STREAMS.into_iter().enumerate().any(has_more) {
             self.shipping.enqueue(id, Instant::now());
         } else {

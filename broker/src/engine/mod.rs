@@ -150,7 +150,8 @@ impl Engine {
         self.uplink.post(changes.events);
         // Only now, because an open attempt without a ticket counts as started.
         let used = changes.closed.iter().filter(|closed| closed.cluster.is_some());
-        self.sweeper.sweep(used.filter_map(|closed| Some((closed.offer.as_ref()?.vo.clone(), closed.attempt))).collect());
+        self.sweeper
+            .sweep(used.filter_map(|closed| Some((closed.offer.as_ref()?.vo.clone(), closed.attempt))).collect());
     }
 
     fn tell_core(&mut self, event: SiteEvent) {

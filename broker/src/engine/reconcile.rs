@@ -43,7 +43,13 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(config: &Config, file_lag: Duration) -> Self {
         let max_walltime_s = config.max_walltime.map(|limit| u32::try_from(limit.as_secs()).unwrap_or(u32::MAX));
-        Self { features: config.features.clone(), max_walltime_s, file_lag, clusters: vec![], leftovers: Default::default() }
+        Self {
+            features: config.features.clone(),
+            max_walltime_s,
+            file_lag,
+            clusters: vec![],
+            leftovers: Default::default(),
+        }
     }
 
     fn add_operators_word(&self, cluster: &mut Cluster) {
@@ -92,7 +98,8 @@ impl Engine {
 
     fn take_snapshot(&mut self, Snapshot { mut clusters, tagged }: Snapshot) {
         self.health.scheduler.store(true, Ordering::Relaxed);
-        let settled = self.attempts.iter().filter(|(_, attempt)| attempt.is_with_scheduler() && !attempt.submission.is_pending);
+        let settled =
+            self.attempts.iter().filter(|(_, attempt)| attempt.is_with_scheduler() && !attempt.submission.is_pending);
         for id in settled.map(|(&id, _)| id).collect::<Vec<_>>() {
             match tagged.get(&id) {
                 Some(listed) if listed.standing == Standing::Active => self.check_active(listed),
@@ -106,7 +113,8 @@ impl Engine {
             if is_over && !matches!(listed.standing, Standing::Finished(_)) {
                 let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
                 self.reconciler.leftovers.insert(id, since);
-                let is_running = clusters.iter().flat_map(|cluster| &cluster.running).any(|job| job.attempt == Some(id));
+                let is_running =
+                    clusters.iter().flat_map(|cluster| &cluster.running).any(|job| job.attempt == Some(id));
                 if !is_running || since.elapsed() > EXIT_PATIENCE {
                     self.requests.push(Request::Cancel(listed));
                 }
@@ -134,7 +142,9 @@ impl Engine {
         self.inspect(id);
         let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.is_with_scheduler()) else { return };
         let said = match standing {
-            Some(Standing::Stuck { reason } | Standing::Finished(Ending::Lost { message: reason })) => Some(reason.clone()),
+            Some(Standing::Stuck { reason } | Standing::Finished(Ending::Lost { message: reason })) => {
+                Some(reason.clone())
+            }
             _ => None,
         };
         let notes = attempt.workplace.notes(id);
@@ -144,7 +154,8 @@ impl Engine {
                 return self.submit(id);
             }
             let cause = notes.or(attempt.submission.last_error.take()).or(said);
-            let message = format!("the job runner did not start: {}", cause.as_deref().unwrap_or("the scheduler dropped it"));
+            let message =
+                format!("the job runner did not start: {}", cause.as_deref().unwrap_or("the scheduler dropped it"));
             return self.hand_back(id, Report::Refused { cause: Refusal::Fault, message });
         };
 
@@ -154,7 +165,9 @@ impl Engine {
         let ending = match standing {
             _ if attempt.cancelled_at.is_some() => Ending::Cancelled,
             Some(Standing::Finished(ending)) if said.is_none() => ending.clone(),
-            _ => Ending::Lost { message: said.or(notes).unwrap_or_else(|| "it vanished without an exit record".into()) },
+            _ => {
+                Ending::Lost { message: said.or(notes).unwrap_or_else(|| "it vanished without an exit record".into()) }
+            }
         };
         let at = Utc::now();
         let wall_s = (at - started_at).as_seconds_f64().clamp(0.0, attempt.offer.spec.resources.walltime_s.into());

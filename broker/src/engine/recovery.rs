@@ -67,7 +67,9 @@ impl Engine {
 
     fn remember(&mut self, closed: Closed) {
         self.finished.insert(closed.attempt);
-        if let Closed { offer: Some(offer), started_at: Some(started), report: Report::Ended { ending, .. }, .. } = closed {
+        if let Closed { offer: Some(offer), started_at: Some(started), report: Report::Ended { ending, .. }, .. } =
+            closed
+        {
             let (started, ended) = (started.timestamp(), closed.ended_at.timestamp());
             self.tell_core(SiteEvent::PastRun { job: job_of(&offer), started, ended, ending });
         }

@@ -155,7 +155,8 @@ impl Engine {
         }
         let uplink = &mut self.uplink;
         uplink.retry = None;
-        let is_new_session = uplink.cursor.replace(response.cursor).is_none_or(|old| old.session != response.cursor.session);
+        let is_new_session =
+            uplink.cursor.replace(response.cursor).is_none_or(|old| old.session != response.cursor.session);
         if request.summary.is_some() || is_new_session {
             uplink.summary.clone_from(&request.summary);
         }

@@ -39,7 +39,8 @@ impl Watcher {
     pub async fn signs(&self) -> Signs {
         let Some((inotify, readiness)) = &self.0 else { return std::future::pending().await };
         loop {
-            let events = match readiness.readable().await.and_then(|()| readiness.try_io(|| Ok(inotify.read_events()?))) {
+            let events = match readiness.readable().await.and_then(|()| readiness.try_io(|| Ok(inotify.read_events()?)))
+            {
                 Ok(events) => events,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
                 Err(_) => return std::future::pending().await,

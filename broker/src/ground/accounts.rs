@@ -26,7 +26,10 @@ pub fn assign(vos: &BTreeMap<VoName, VoConfig>) -> Result<BTreeMap<VoName, Accou
             bail!("VO {vo} cannot have the account {PRIVATE_ACCOUNT}, which owns the database");
         }
         if let Some((other, _)) = accounts.iter().find(|(_, taken)| taken.uid == account.uid) {
-            bail!("VOs {other} and {vo} would share the account {}: give each its own, as in --vo {vo}=ACCOUNT", account.name);
+            bail!(
+                "VOs {other} and {vo} would share the account {}: give each its own, as in --vo {vo}=ACCOUNT",
+                account.name
+            );
         }
         accounts.insert(vo.clone(), account);
     }
@@ -35,7 +38,13 @@ pub fn assign(vos: &BTreeMap<VoName, VoConfig>) -> Result<BTreeMap<VoName, Accou
 
 /// Asks `test`, such as `-x`, of a path on the account's behalf.
 pub fn may(account: &Account, test: &str, path: &Path) -> Result<bool> {
-    Ok(account.command("test").arg(test).arg(std::path::absolute(path)?).status().context("cannot run `test`")?.success())
+    Ok(account
+        .command("test")
+        .arg(test)
+        .arg(std::path::absolute(path)?)
+        .status()
+        .context("cannot run `test`")?
+        .success())
 }
 
 /// Makes sure that jobs cannot read a file that holds a secret.

@@ -13,7 +13,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use gridmoot_api::name::VoName;
 use gridmoot_node::spool::{Spool, Workplace};
-use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, statfs};
+use nix::sys::statfs::{
+    BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, statfs,
+};
 
 use self::folder::WorkFolder;
 use crate::config::Config;
@@ -97,9 +99,10 @@ impl Ground {
     }
 
     fn is_unused(&self) -> bool {
-        self.is_exclusive() && self.workplaces.values().all(|workplace| {
-            workplace.list().is_ok_and(|files| files.is_empty())
-                && workplace.list_job_folders().is_ok_and(|folders| folders.is_empty())
-        })
+        self.is_exclusive()
+            && self.workplaces.values().all(|workplace| {
+                workplace.list().is_ok_and(|files| files.is_empty())
+                    && workplace.list_job_folders().is_ok_and(|folders| folders.is_empty())
+            })
     }
 }

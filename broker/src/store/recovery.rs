@@ -34,11 +34,16 @@ impl Store {
             .await?;
         let (owner, store): (String, Uuid) =
             query::<(Text, sql_types::Uuid)>("SELECT name, store FROM site").get_result(&mut connection).await?;
-        ensure!(owner == name.as_str(), "this state belongs to the site {owner}: give {name} a folder and database of its own");
+        ensure!(
+            owner == name.as_str(),
+            "this state belongs to the site {owner}: give {name} a folder and database of its own"
+        );
 
-        let open = query::<(Text, sql_types::Uuid, Progress)>("SELECT offer, seal, cluster, started_at FROM attempts ORDER BY tag")
-            .load::<(Json<Offer>, Uuid, (Option<String>, Option<Timestamp>))>(&mut connection)
-            .await?;
+        let open = query::<(Text, sql_types::Uuid, Progress)>(
+            "SELECT offer, seal, cluster, started_at FROM attempts ORDER BY tag",
+        )
+        .load::<(Json<Offer>, Uuid, (Option<String>, Option<Timestamp>))>(&mut connection)
+        .await?;
         let open = open.into_iter().map(|(Json(offer), seal, (cluster, started_at))| Opened {
             attempt: offer.attempt,
             offer: Some(offer.into()),
@@ -55,10 +60,11 @@ impl Store {
             .bind::<BigInt>(history_rows as i64)
             .load::<(Parsed<AttemptId>, Option<Json<Offer>>, (Option<String>, _), _, Json<Report>)>(&mut connection)
             .await?;
-        let history = history.into_iter().rev().map(|(Parsed(attempt), offer, (cluster, started_at), ended_at, report)| {
-            let offer = offer.map(|Json(offer)| offer.into());
-            Closed { attempt, offer, cluster: cluster.map(Into::into), started_at, ended_at, report: report.0 }
-        });
+        let history =
+            history.into_iter().rev().map(|(Parsed(attempt), offer, (cluster, started_at), ended_at, report)| {
+                let offer = offer.map(|Json(offer)| offer.into());
+                Closed { attempt, offer, cluster: cluster.map(Into::into), started_at, ended_at, report: report.0 }
+            });
 
         self.connection = Some(connection);
         let events = events.into_iter().flat_map(|Json(events)| events).collect();

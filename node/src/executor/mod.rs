@@ -72,7 +72,7 @@ impl Executor {
         let executor = self.clone();
         tokio::spawn(async move {
             let orderly = runner.run(attempt).await.is_ok();
- if orderly {
+            if orderly {
                 let mut state = lock(&executor.state);
                 state.idle.entry(workplace.spool.root().into()).or_default().push((Instant::now(), runner));
             } else {

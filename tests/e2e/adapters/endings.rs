@@ -52,7 +52,9 @@ pub async fn each_failure_is_told_apart(site: &Site<'_>) {
 /// Starts a process that leaves its parent and its session and shrugs SIGTERM off, and waits for its id.
 fn detach(site: &Site, name: &str) -> String {
     let file = site.shared(name).display().to_string();
-    format!("(setsid sh -c 'trap \"\" TERM; echo $$ >{file}; exec sleep 170' &); until [ -s {file} ]; do sleep 0.05; done")
+    format!(
+        "(setsid sh -c 'trap \"\" TERM; echo $$ >{file}; exec sleep 170' &); until [ -s {file} ]; do sleep 0.05; done"
+    )
 }
 
 pub async fn no_process_outlives_its_job(site: &Site<'_>) {

@@ -17,7 +17,8 @@ fn remove(site: &Site, attempt: AttemptId) {
 
 /// Fills the cluster with one job, which runs until `NAME.end` is raised.
 async fn block(site: &Site<'_>, name: &str) -> AttemptId {
-    let attempt = site.offer(JobSpec { resources: Resources { cpus: CPUS, ..Resources::default() }, ..site.counted(name) });
+    let attempt =
+        site.offer(JobSpec { resources: Resources { cpus: CPUS, ..Resources::default() }, ..site.counted(name) });
     site.has_begun(name).await;
     attempt
 }
@@ -35,7 +36,9 @@ pub async fn a_running_job_is_removed_behind_the_brokers_back(site: &Site<'_>) {
     let pid = site.has_begun("removed").await;
     match site.batch {
         Some(_) => remove(site, attempt),
-        None => drop(run(std::process::Command::new("sh").args(["-c", "kill -KILL $0"]).args(site.lines("runner"))).ok()),
+        None => {
+            drop(run(std::process::Command::new("sh").args(["-c", "kill -KILL $0"]).args(site.lines("runner"))).ok())
+        }
     }
     assert!(matches!(site.end(attempt).await.0, Ending::Lost { .. }), "{:?}", site.reports(attempt));
     eventually("the job is gone", async || (!is_alive(&pid)).then_some(())).await;

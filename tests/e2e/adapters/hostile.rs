@@ -14,7 +14,8 @@ const FILES: &str = r#"files=../../control/${PWD##*/}"#;
 
 pub async fn text_stays_text(site: &Site<'_>) {
     let text = "a 'b' \"c\" $(echo d) `echo e` $HOME %j\n#SBATCH --hold\n#$ -h\nqueue 5\n\\ é 世界";
-    let mut spec = JobSpec { name: Some(text.into()), ..command(&["sh", "-c", r#"printf '%s|%s' "$0" "$TEXT""#, text]) };
+    let mut spec =
+        JobSpec { name: Some(text.into()), ..command(&["sh", "-c", r#"printf '%s|%s' "$0" "$TEXT""#, text]) };
     spec.env.insert("TEXT".into(), text.into());
     let attempt = site.offer(spec);
     site.succeeds(attempt).await;
@@ -27,7 +28,9 @@ pub async fn a_job_cannot_forge_its_end_or_trap_the_broker(site: &Site<'_>) {
         "usage": {"wall_s": 1, "cpu_s": 1, "max_memory_mb": 1}}"#;
     let mut spec = site.counted("forger");
     let token = site.private("token").display().to_string();
-    let traps = format!("{FILES}; rm $files.started; ln -s {token} $files.stdout; mkfifo $files.stderr; echo '{record}' >$files.exit");
+    let traps = format!(
+        "{FILES}; rm $files.started; ln -s {token} $files.stdout; mkfifo $files.stderr; echo '{record}' >$files.exit"
+    );
     spec.command[2] = format!("set -e; {traps}; {}; exit 7", spec.command[2]);
     let attempt = site.offer(spec);
     site.has_begun("forger").await;

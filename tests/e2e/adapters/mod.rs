@@ -26,8 +26,13 @@ const HTCONDOR: System = System {
     list: "condor_q -allusers -af GridmootTag",
     remove: r#"condor_rm -constraint "GridmootTag == \"$tag\"""#,
 };
-const GRIDENGINE: System =
-    System { name: "gridengine", submit: "qsub", queries: &["qstat"], list: "qstat -xml -u '*'", remove: "qdel -u nobody $tag" };
+const GRIDENGINE: System = System {
+    name: "gridengine",
+    submit: "qsub",
+    queries: &["qstat"],
+    list: "qstat -xml -u '*'",
+    remove: "qdel -u nobody $tag",
+};
 
 async fn contract(batch: Option<(&System, &Testbed)>) {
     let mut site = Site::start(batch, "prologue = 'export FROM_PROLOGUE=yes'").await;

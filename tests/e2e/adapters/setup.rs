@@ -30,7 +30,9 @@ fn check_runs_a_probe_on_slurm_or_says_what_is_wrong() {
         return;
     }
     let slurm = Testbed::slurm(2, "");
-    let check = |arguments: &[&str]| check(&[&["--vo", "demo"], arguments].concat(), |site| _ = site.envs(slurm.variables.clone()));
+    let check = |arguments: &[&str]| {
+        check(&[&["--vo", "demo"], arguments].concat(), |site| _ = site.envs(slurm.variables.clone()))
+    };
     let findings = check(&["--json"]).json();
     assert!(findings[2]["detail"].as_str().unwrap().starts_with("ran as nobody"), "{findings}");
     assert!(check(&["--queue", "absent"]).failure().contains("no queue absent, only: main"));
@@ -51,7 +53,10 @@ fn check_runs_a_probe_on_slurm_or_says_what_is_wrong() {
 async fn a_failing_prologue_hands_the_job_back_unstarted() {
     let site = Site::start(None, "prologue = 'echo no such module; false'").await;
     let report = site.final_report(site.offer(shell("true"))).await;
-    assert!(matches!(&report, Report::Refused { cause: Refusal::Fault, message } if message.contains("no such module")), "{report:?}");
+    assert!(
+        matches!(&report, Report::Refused { cause: Refusal::Fault, message } if message.contains("no such module")),
+        "{report:?}"
+    );
 }
 
 #[tokio::test]

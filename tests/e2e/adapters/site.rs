@@ -96,7 +96,11 @@ impl<'a> Site<'a> {
 
     /// A job that adds a line to `NAME`, then runs until the flag `NAME.end` is raised.
     pub fn counted(&self, name: &str) -> JobSpec {
-        shell(&format!("echo $$ >>{}; {}", self.shared(name).display(), until_exists(&self.shared(&format!("{name}.end")))))
+        shell(&format!(
+            "echo $$ >>{}; {}",
+            self.shared(name).display(),
+            until_exists(&self.shared(&format!("{name}.end")))
+        ))
     }
 
     /// Waits until a job has written its first line to `name`, and returns that line.
@@ -116,7 +120,9 @@ impl<'a> Site<'a> {
 
     pub fn offer_as(&self, attempt: AttemptId, spec: JobSpec) {
         let (vo, user, submitted_at) = ("demo".parse().unwrap(), "ada".parse().unwrap(), chrono::Utc::now());
-        self.order(Order::Offer(Offer { attempt, vo, user, submitted_at, spec, terms: Default::default(), traceparent: None }.into()));
+        self.order(Order::Offer(
+            Offer { attempt, vo, user, submitted_at, spec, terms: Default::default(), traceparent: None }.into(),
+        ));
     }
 
     pub fn reports(&self, attempt: AttemptId) -> Vec<Report> {
@@ -124,7 +130,8 @@ impl<'a> Site<'a> {
     }
 
     pub async fn final_report(&self, attempt: AttemptId) -> Report {
-        let is_final = |report: &Report| matches!(report, Report::Refused { .. } | Report::Withdrawn | Report::Ended { .. });
+        let is_final =
+            |report: &Report| matches!(report, Report::Refused { .. } | Report::Withdrawn | Report::Ended { .. });
         eventually(&format!("{attempt} is over"), async || self.reports(attempt).into_iter().find(is_final)).await
     }
 

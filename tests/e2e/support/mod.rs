@@ -2,6 +2,7 @@
 
 mod federation;
 mod process;
+mod testbed;
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 
 pub use self::federation::Federation;
 pub use self::process::{Process, Ran, gridmoot, run};
+pub use self::testbed::Testbed;
 
 /// Far above any honest wait, so that a loaded machine fails no test.
 const DEADLINE: Duration = Duration::from_secs(180);

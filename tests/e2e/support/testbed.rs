@@ -61,13 +61,15 @@ impl Testbed {
     /// Runs another of the script's commands.
     pub fn control(&self, command: &str) {
         let (script, _) = self.owned.as_ref().unwrap();
-run(Command::new(script).arg(command).arg(self.path())).ok();
+        run(Command::new(script).arg(command).arg(self.path())).ok();
     }
 }
 
 impl Drop for Testbed {
     fn drop(&mut self) {
-        if let Some((script, _)) = &self.owned { run(Command::new(script).arg("down").arg(&self.path)); }
+        if let Some((script, _)) = &self.owned {
+            run(Command::new(script).arg("down").arg(&self.path));
+        }
     }
 }
 

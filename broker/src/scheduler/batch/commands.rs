@@ -91,7 +91,8 @@ impl Commands {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let said = String::from_utf8_lossy(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
-        let said = said.split(|letter: char| letter.is_whitespace() || letter.is_control()).filter(|word| !word.is_empty());
+        let said =
+            said.split(|letter: char| letter.is_whitespace() || letter.is_control()).filter(|word| !word.is_empty());
         let said: String = said.collect::<Vec<_>>().join(" ").chars().take(MESSAGE_CHARS).collect();
         Err(failed(&format_args!("failed ({}): {said}", output.status)))
     }

@@ -141,10 +141,14 @@ fn survey(output: &str) -> Result<Survey, SchedulerError> {
         let limit = value(&instance.resource, "h_rt").and_then(clock_seconds).and_then(|limit| limit.try_into().ok());
         let queue = survey.queue(&name, || Queue { max_walltime_s: limit, ..Queue::default() });
         let memory_mb = value(&instance.resource, "mem_total").and_then(megabytes).unwrap_or_default();
-        let arch = instance.arch.split_once('-').map(|(_, arch)| arch.replace("amd64", "x86_64").replace("arm64", "aarch64"));
+        let arch =
+            instance.arch.split_once('-').map(|(_, arch)| arch.replace("amd64", "x86_64").replace("arm64", "aarch64"));
         queue.nodes.push(Node {
             size: Room { cpus: instance.slots_total, memory_mb, ..Room::default() },
-            used: Room { cpus: (instance.slots_used + instance.slots_resv).min(instance.slots_total), ..Room::default() },
+            used: Room {
+                cpus: (instance.slots_used + instance.slots_resv).min(instance.slots_total),
+                ..Room::default()
+            },
             up: instance.state.is_empty(),
             features: Vec::new(),
             arch,
@@ -182,12 +186,19 @@ mod tests {
 
     #[test]
     fn recorded_output_gives_queues_and_jobs_in_each_state() {
-        let Survey { queues, jobs } = survey(concat!("Welcome\n", include_str!("samples/gridengine-qstat.xml"))).unwrap();
+        let Survey { queues, jobs } =
+            survey(concat!("Welcome\n", include_str!("samples/gridengine-qstat.xml"))).unwrap();
         assert_eq!((&*queues[0].name, queues[0].max_walltime_s), ("all.q", Some(2 * 86_400 + 3600)));
         assert_eq!((queues[0].nodes[0].size.cpus, queues[0].nodes[0].arch.as_deref()), (2, Some("x86_64")));
         let states: Vec<_> = jobs.iter().map(|job| (&job.state, job.tag.is_some())).collect();
         use State::*;
-        assert!(matches!(states[..], [(Running { since: Some(_) }, false), (Queued { .. }, false), (Stuck(_), true), (Stuck(_), false)]), "{states:?}");
+        assert!(
+            matches!(
+                states[..],
+                [(Running { since: Some(_) }, false), (Queued { .. }, false), (Stuck(_), true), (Stuck(_), false)]
+            ),
+            "{states:?}"
+        );
         assert_eq!(jobs[0].walltime_s, Some(100));
     }
 

@@ -65,7 +65,10 @@ impl Dialect for HtCondor {
         let nodes = ads(&slots)?.iter().filter_map(node).collect();
         let mut jobs = ads(&jobs)?;
         jobs.sort_by_key(|ad| (number(ad, "ClusterId"), number(ad, "ProcId")));
-        Ok(Survey { queues: vec![Queue { name: "pool".into(), nodes, ..Queue::default() }], jobs: jobs.iter().map(job).collect() })
+        Ok(Survey {
+            queues: vec![Queue { name: "pool".into(), nodes, ..Queue::default() }],
+            jobs: jobs.iter().map(job).collect(),
+        })
     }
 }
 
@@ -75,7 +78,8 @@ fn ads(output: &str) -> Result<Vec<Value>, SchedulerError> {
     if list.is_empty() {
         return Ok(Vec::new());
     }
-    serde_json::from_str(&list.join("\n")).map_err(|error| SchedulerError::Unclear(format!("cannot read HTCondor's JSON: {error}")))
+    serde_json::from_str(&list.join("\n"))
+        .map_err(|error| SchedulerError::Unclear(format!("cannot read HTCondor's JSON: {error}")))
 }
 
 /// An attribute may be an unevaluated expression, which reads as missing.
@@ -154,7 +158,8 @@ mod tests {
 
     #[test]
     fn a_held_job_is_stuck_and_an_expression_is_no_number() {
-        let held = job(&json!({"ClusterId": 4, "ProcId": 0, "JobStatus": 5, "HoldReason": "bad", "RequestCpus": "/Expr(x)/"}));
+        let held =
+            job(&json!({"ClusterId": 4, "ProcId": 0, "JobStatus": 5, "HoldReason": "bad", "RequestCpus": "/Expr(x)/"}));
         assert_eq!((&*held.id, held.cpus, held.state), ("4.0", 1, State::Stuck("HTCondor holds it: bad".into())));
     }
 }

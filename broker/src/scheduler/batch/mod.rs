@@ -78,7 +78,9 @@ pub fn dialect(kind: SchedulerKind, config: &BatchConfig) -> Option<BatchDialect
         SchedulerKind::Builtin => return None,
         SchedulerKind::Slurm => Box::new(slurm::Slurm),
         SchedulerKind::HtCondor => Box::new(htcondor::HtCondor),
-        SchedulerKind::GridEngine => Box::new(gridengine::GridEngine { parallel_environment: config.parallel_environment.clone() }),
+        SchedulerKind::GridEngine => {
+            Box::new(gridengine::GridEngine { parallel_environment: config.parallel_environment.clone() })
+        }
         SchedulerKind::Pbs => Box::new(pbs::Pbs),
     }))
 }
@@ -99,7 +101,9 @@ pub async fn detect(config: &Config) -> Result<Option<SchedulerKind>> {
         match in_use.map(|&(kind, ..)| kind).collect::<Vec<_>>()[..] {
             [] => {}
             [kind] => return Ok(Some(kind)),
-            [first, second, ..] => bail!("this machine is set up for both {first} and {second}: choose with --scheduler"),
+            [first, second, ..] => {
+                bail!("this machine is set up for both {first} and {second}: choose with --scheduler")
+            }
         }
     }
     for (kind, dialect, commands) in installed {
@@ -122,7 +126,8 @@ pub struct BatchSystem {
 
 impl BatchSystem {
     pub fn new(BatchDialect(dialect): BatchDialect, config: &Config, ground: &Ground) -> Result<Self> {
-        let vos = ground.workplaces.iter().map(|(vo, workplace)| (vo.clone(), (config.vos[vo].clone(), workplace.clone())));
+        let vos =
+            ground.workplaces.iter().map(|(vo, workplace)| (vo.clone(), (config.vos[vo].clone(), workplace.clone())));
         Ok(Self {
             commands: Commands::find(dialect.profile(), config.batch.timeout)?,
             dialect,

@@ -82,7 +82,9 @@ impl<'a> Record<'a> {
         let mut records: Vec<Self> = Vec::new();
         for line in text.lines() {
             if !line.starts_with(char::is_whitespace) {
-                records.extend(line.strip_prefix(heading).map(|name| Self { name: name.trim(), attributes: HashMap::new() }));
+                records.extend(
+                    line.strip_prefix(heading).map(|name| Self { name: name.trim(), attributes: HashMap::new() }),
+                );
             } else if let Some((record, (name, value))) = records.last_mut().zip(line.split_once(" = ")) {
                 record.attributes.entry(name.trim()).or_insert(value.trim());
             }
@@ -110,7 +112,9 @@ fn survey(server: &str, queues: &str, nodes: &str, jobs: &str) -> Survey {
     let default = Record::all(server, "Server: ").first().map(|server| server.get("default_queue"));
     let (queues, nodes) = (Record::all(queues, "Queue: "), Record::all(nodes, ""));
     // A queue with nodes of its own uses only those. The other queues share the rest.
-    let pool_of = |queue: &str| if nodes.iter().any(|node| node.get("queue") == queue) { queue.to_owned() } else { String::new() };
+    let pool_of = |queue: &str| {
+        if nodes.iter().any(|node| node.get("queue") == queue) { queue.to_owned() } else { String::new() }
+    };
     let pools: Vec<(&str, String)> = queues.iter().map(|queue| (queue.name, pool_of(queue.name))).collect();
     let jobs = Record::all(jobs, "Job Id: ").into_iter().map(|record| {
         let pool = pools.iter().find(|(name, _)| *name == record.get("queue")).map(|(_, pool)| pool);
@@ -123,7 +127,11 @@ fn survey(server: &str, queues: &str, nodes: &str, jobs: &str) -> Survey {
             name: queue.name.into(),
             is_default: Some(queue.name) == default,
             max_walltime_s: clock_seconds(queue.get("resources_max.walltime")).and_then(|limit| limit.try_into().ok()),
-            nodes: nodes.iter().filter(|record| record.get("queue") == pool).map(|record| node(record, is_open)).collect(),
+            nodes: nodes
+                .iter()
+                .filter(|record| record.get("queue") == pool)
+                .map(|record| node(record, is_open))
+                .collect(),
             reservations: Vec::new(),
         }
     });
@@ -173,8 +181,13 @@ mod tests {
     #[test]
     fn a_queue_has_its_own_nodes_or_else_the_common_ones() {
         let Survey { queues, .. } = sample();
-        let sizes = |queue: &Queue| queue.nodes.iter().map(|node| (node.size.cpus, node.used.cpus, node.up)).collect::<Vec<_>>();
-        assert_eq!((&*queues[0].name, queues[0].is_default, queues[0].max_walltime_s), ("workq", true, Some(48 * 3600)));
+        let sizes = |queue: &Queue| {
+            queue.nodes.iter().map(|node| (node.size.cpus, node.used.cpus, node.up)).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            (&*queues[0].name, queues[0].is_default, queues[0].max_walltime_s),
+            ("workq", true, Some(48 * 3600))
+        );
         assert_eq!(sizes(&queues[0]), [(32, 8, true), (32, 0, false)]);
         assert_eq!(sizes(&queues[1]), [(16, 16, true)]);
         assert_eq!(queues[1].nodes[0].size, Room { cpus: 16, memory_mb: 256 * 1024, disk_mb: 0, gpus: 4 });
@@ -183,7 +196,10 @@ mod tests {
     #[test]
     fn jobs_keep_their_whole_ids_and_their_states_are_told_apart() {
         let Survey { jobs, .. } = sample();
-        assert_eq!((&*jobs[0].id, &*jobs[0].owner, jobs[0].cpus), ("1234567.pbs-server.cluster.example.org", "grid", 8));
+        assert_eq!(
+            (&*jobs[0].id, &*jobs[0].owner, jobs[0].cpus),
+            ("1234567.pbs-server.cluster.example.org", "grid", 8)
+        );
         assert!(jobs[0].tag.is_some() && jobs[1].tag.is_none());
         assert_eq!(jobs[0].state, State::Running { since: Some(1_767_614_400) });
         assert_eq!(jobs[1].state, State::Queued { expected_start: Some(1_767_621_600) });

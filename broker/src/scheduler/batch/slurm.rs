@@ -14,7 +14,12 @@ use crate::scheduler::{Listed, SchedulerError};
 const PROFILE: Profile = Profile {
     programs: &["sbatch", "squeue", "sinfo", "scontrol", "scancel"],
     variables: &["SLURM_CONF", "SLURM_CONF_SERVER"],
-    configuration: &["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/usr/local/etc/slurm.conf", "/run/slurm/conf"],
+    configuration: &[
+        "/etc/slurm/slurm.conf",
+        "/etc/slurm-llnl/slurm.conf",
+        "/usr/local/etc/slurm.conf",
+        "/run/slurm/conf",
+    ],
     refusals: &[
         ("MaxSubmitJob", Refusal::Busy),
         ("Requested node configuration is not available", Refusal::Unfit),
@@ -28,15 +33,23 @@ const PROFILE: Profile = Profile {
     ],
 };
 
-const NODE_FIELDS: &str =
-    "Partition:|,Available:|,Time:|,NodeList:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|,Gres:|,GresUsed:|,Features:|";
+const NODE_FIELDS: &str = "Partition:|,Available:|,Time:|,NodeList:|,StateLong:|,CPUsState:|,Memory:|,AllocMem:|,Disk:|,Gres:|,GresUsed:|,Features:|";
 /// The name comes last because it may hold the separator.
 const JOB_FIELDS: &str = "%A|%u|%P|%C|%l|%S|%T|%r|%j";
 
 /// Why a pending job will never start.
 const HOPELESS: &[&str] = &[
-    "PartitionNodeLimit", "PartitionTimeLimit", "PartitionConfig", "BadConstraints", "InvalidAccount", "InvalidQOS",
-    "AccountNotAllowed", "QOSNotAllowed", "JobHeld", "JobHoldMaxRequeue", "launch failed",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+    "PartitionConfig",
+    "BadConstraints",
+    "InvalidAccount",
+    "InvalidQOS",
+    "AccountNotAllowed",
+    "QOSNotAllowed",
+    "JobHeld",
+    "JobHoldMaxRequeue",
+    "launch failed",
 ];
 /// Why a pending job is not in line for nodes just now.
 const SIDELINED: &[&str] = &["Dependency", "BeginTime", "Assoc", "QOS", "Max", "JobArrayTaskLimit", "Reservation"];
@@ -97,7 +110,8 @@ impl Dialect for Slurm {
 }
 
 fn job(line: &str) -> Option<Job> {
-    let [id, owner, partitions, cpus, limit, start, state, reason, name] = line.splitn(9, '|').collect::<Vec<_>>()[..] else {
+    let [id, owner, partitions, cpus, limit, start, state, reason, name] = line.splitn(9, '|').collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| reason.replace('_', " ").starts_with(prefix));
@@ -132,7 +146,9 @@ fn job(line: &str) -> Option<Job> {
 fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
     let mut survey = Survey::default();
     for line in nodes.lines() {
-        let [partition, available, limit, _name, ref rest @ ..] = line.split('|').map(str::trim).collect::<Vec<_>>()[..] else {
+        let [partition, available, limit, _name, ref rest @ ..] =
+            line.split('|').map(str::trim).collect::<Vec<_>>()[..]
+        else {
             continue;
         };
         let Some(node) = node(rest) else { continue };
@@ -150,9 +166,13 @@ fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
 
 fn node(fields: &[&str]) -> Option<Node> {
     let [state, cpus, memory, used_memory, disk, gres, used_gres, features, ..] = *fields else { return None };
-    let [busy, _idle, _other, total] = cpus.split('/').flat_map(str::parse).collect::<Vec<u32>>()[..] else { return None };
+    let [busy, _idle, _other, total] = cpus.split('/').flat_map(str::parse).collect::<Vec<u32>>()[..] else {
+        return None;
+    };
     let megabytes = |text: &str| text.parse().unwrap_or(0);
-    let is_usable = ["idle", "mixed", "allocated", "completing", "planned", "reserved"].iter().any(|usable| state.starts_with(usable));
+    let is_usable = ["idle", "mixed", "allocated", "completing", "planned", "reserved"]
+        .iter()
+        .any(|usable| state.starts_with(usable));
     Some(Node {
         // Slurm's default for a node whose memory is not configured is 1 MB.
         size: Room {
@@ -188,7 +208,8 @@ mod tests {
 
     #[test]
     fn each_job_state_has_its_meaning() {
-        let state = |state: &str, reason: &str| job(&format!("7|u|a,b|2|1-02:00:00|N/A|{state}|{reason}|x|y")).unwrap().state;
+        let state =
+            |state: &str, reason: &str| job(&format!("7|u|a,b|2|1-02:00:00|N/A|{state}|{reason}|x|y")).unwrap().state;
         assert_eq!(state("PENDING", "Resources"), State::Queued { expected_start: None });
         assert_eq!(state("PENDING", "Dependency"), State::Aside);
         assert_eq!(state("COMPLETING", "None"), State::Running { since: None });
@@ -205,11 +226,18 @@ mod tests {
             main*|up|infinite|n1|mixed|3/13/0/16|64000|0|0|(null)|gpu:0|(null)|\n\
             main*|up|infinite|n2|idle*|0/0/16/16|64000|0|0|(null)|gpu:0|(null)|\n\
             gpu|up|30:00|g1|draining|1/0/7/8|1|0|0|gpu:a100:4(S:0,1)|gpu:a100:2(IDX:0,3)|ib,avx512|\n";
-        let reservations = "ReservationName=r StartTime=10 EndTime=70 PartitionName=gpu Flags=MAINT,SPEC_NODES TRES=cpu=8\n";
+        let reservations =
+            "ReservationName=r StartTime=10 EndTime=70 PartitionName=gpu Flags=MAINT,SPEC_NODES TRES=cpu=8\n";
         let [main, gpu] = &queues(nodes, reservations)[..] else { panic!() };
         assert!(main.is_default && main.max_walltime_s.is_none() && main.reservations.is_empty());
-        assert_eq!(main.nodes.iter().map(|node| (node.used.cpus, node.up)).collect::<Vec<_>>(), [(3, true), (0, false)]);
-        assert_eq!((gpu.max_walltime_s, &gpu.reservations[..]), (Some(1800), &[Reservation { cpus: 8, start: 10, end: 70 }][..]));
+        assert_eq!(
+            main.nodes.iter().map(|node| (node.used.cpus, node.up)).collect::<Vec<_>>(),
+            [(3, true), (0, false)]
+        );
+        assert_eq!(
+            (gpu.max_walltime_s, &gpu.reservations[..]),
+            (Some(1800), &[Reservation { cpus: 8, start: 10, end: 70 }][..])
+        );
         let node = &gpu.nodes[0];
         assert_eq!((node.size.gpus, node.used.gpus, node.size.memory_mb, node.up), (4, 2, 0, false));
         assert_eq!(node.features, ["ib", "avx512"]);

@@ -61,8 +61,12 @@ pub struct Job {
 
 #[derive(Debug, PartialEq)]
 pub enum State {
-    Queued { expected_start: Option<Time> },
-    Running { since: Option<Time> },
+    Queued {
+        expected_start: Option<Time>,
+    },
+    Running {
+        since: Option<Time>,
+    },
     /// It holds nothing and competes for nothing for now. Unknown states count as this.
     Aside,
     Stuck(String),
@@ -110,7 +114,8 @@ impl Survey {
 
         let mut snapshot = Snapshot::default();
         for queue in &self.queues {
-            let users: Vec<VoName> = vos.iter().filter(|(_, (vo, _))| may_use(vo, queue)).map(|(name, _)| name.clone()).collect();
+            let users: Vec<VoName> =
+                vos.iter().filter(|(_, (vo, _))| may_use(vo, queue)).map(|(name, _)| name.clone()).collect();
             if !users.is_empty() {
                 let jobs = self.jobs.iter().filter(|job| job.queues.is_empty() || job.queues.contains(&queue.name));
                 let cluster = queue.cluster(jobs.map(|job| (job, ours(job).map(|(attempt, _)| attempt))));
@@ -125,9 +130,12 @@ impl Survey {
                 _ => Standing::Active,
             };
             // A tag that was submitted twice stands as its liveliest job does.
-            let is_livelier = |other: &Listed| standing == Standing::Active || matches!(other.standing, Standing::Finished(_));
+            let is_livelier =
+                |other: &Listed| standing == Standing::Active || matches!(other.standing, Standing::Finished(_));
             if snapshot.tagged.get(&attempt).is_none_or(is_livelier) {
-                snapshot.tagged.insert(attempt, Listed { attempt, id: job.id.clone(), workplace: workplace.clone(), standing });
+                snapshot
+                    .tagged
+                    .insert(attempt, Listed { attempt, id: job.id.clone(), workplace: workplace.clone(), standing });
             }
         }
         Ok(snapshot)
@@ -145,11 +153,14 @@ impl Queue {
             ..Cluster::default()
         };
         for (job, attempt) in jobs {
-            let walltime_s = job.walltime_s.or(self.max_walltime_s.map(Seconds::from)).unwrap_or(UNLIMITED).min(UNLIMITED);
+            let walltime_s =
+                job.walltime_s.or(self.max_walltime_s.map(Seconds::from)).unwrap_or(UNLIMITED).min(UNLIMITED);
             match job.state {
-                State::Running { since } => {
-                    cluster.running.push(Running { attempt, cpus: job.cpus, ends_by: since.unwrap_or(now) + walltime_s })
-                }
+                State::Running { since } => cluster.running.push(Running {
+                    attempt,
+                    cpus: job.cpus,
+                    ends_by: since.unwrap_or(now) + walltime_s,
+                }),
                 State::Queued { expected_start } => {
                     // Behind a job without a limit, Slurm names a date a year or centuries away.
                     let expected_start = expected_start.filter(|start| start - now < UNLIMITED - 2 * 86_400);

@@ -90,7 +90,8 @@ impl Head {
 
     pub fn snapshot(&self) -> Snapshot {
         let classes = self.nodes.iter().map(|Node { hardware, used }| {
-            let used = Room { cpus: used.cpus as u32, memory_mb: used.memory_mb as u64, disk_mb: 0, gpus: used.gpus as u32 };
+            let used =
+                Room { cpus: used.cpus as u32, memory_mb: used.memory_mb as u64, disk_mb: 0, gpus: used.gpus as u32 };
             NodeClass { hardware: hardware.clone(), nodes: vec![Nodes { count: 1, up: true, used }] }
         });
         let running = self.queue.running().map(|(&attempt, request, span)| Running {
