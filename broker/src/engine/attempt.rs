@@ -32,6 +32,8 @@ pub struct Attempt {
     pub submission: Submission,
     /// Joins the job's trace, and lasts as long as the attempt is here.
     span: Span,
+    /// Within `span`: the wait, and then the run.
+    phase: Span,
 }
 
 #[derive(Clone)]
@@ -75,6 +77,7 @@ impl Attempt {
             end: None,
             cancelled_at: None,
             submission: Submission::default(),
+            phase: tracing::info_span!(parent: &span, "queued"),
             span,
         }
     }
@@ -84,13 +87,18 @@ impl Attempt {
         self.cluster.is_some() && self.end.is_none()
     }
 
+    pub fn start(&mut self, at: Timestamp) {
+        self.started_at = Some(at);
+        self.phase = tracing::info_span!(parent: &self.span, "running", cluster = self.cluster.as_deref());
+    }
+
     pub fn save(&mut self) -> Opened {
         let offer = (!std::mem::replace(&mut self.is_stored, true)).then(|| self.offer.clone());
         let (attempt, cluster) = (self.offer.attempt, self.cluster.clone());
         Opened { attempt, offer, seal: self.seal, cluster, started_at: self.started_at }
     }
 
-    /// Puts a report in the trace and the log.
+    /// Puts the final report in the trace and the log.
     pub fn note(&self, report: &Report) {
         match report {
             Report::Refused { cause, message } => tracing::info!(parent: &self.span, ?cause, "refused: {message}"),

@@ -44,7 +44,7 @@ use crate::store::{Changes, Closed, Store};
 
 /// Between listings of the spools, which stand in for call-backs on a shared file system.
 const LIST_EVERY: Duration = Duration::from_secs(1);
-const LIST_EVERY_WHEN_IDLE: Duration = Duration::from_secs(30);
+const LIST_EVERY_WHEN_IDLE: Duration = Duration::from_secs(10);
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 const COMMIT_RETRY: Duration = Duration::from_millis(500);
 
@@ -71,6 +71,7 @@ pub struct Engine {
     sweeper: Sweeper,
     shipping: Shipping,
     uplink: Uplink,
+    earliest_listing: Instant,
     next_listing: Instant,
     next_pruning: Instant,
     health: Arc<Health>,
@@ -89,6 +90,9 @@ impl Engine {
             self.decide();
             self.commit().await;
             self.call_meta_broker();
+            if !self.attempts.is_empty() {
+                self.next_listing = self.earliest_listing;
+            }
 
             let wake = self.next_wake();
             tokio::select! {
@@ -118,10 +122,9 @@ impl Engine {
         let now = Instant::now();
         if now >= self.next_listing {
             self.list_spools();
-            self.next_listing = Instant::now() + LIST_EVERY_WHEN_IDLE;
-        }
-        if !self.attempts.is_empty() {
-            self.next_listing = self.next_listing.min(Instant::now() + LIST_EVERY);
+            // A job can fill its spool with files, so listings get a bounded part of the engine's time.
+            self.earliest_listing = Instant::now() + LIST_EVERY.max(now.elapsed() * 20);
+            self.next_listing = self.earliest_listing + LIST_EVERY_WHEN_IDLE;
         }
         if now >= self.next_pruning {
             self.next_pruning = now + PRUNE_EVERY;

@@ -49,10 +49,11 @@ impl Engine {
             let taken: Vec<AttemptId> = waiting.map(|(&id, _)| id).filter(|id| !ticketed.contains(id)).collect();
             taken.into_iter().for_each(|id| self.look_for_start(id));
 
-            // A batch job that was withdrawn may still have left its notes.
-            let late = files.iter().filter(|&&(id, part)| part == Part::Notes && self.finished.contains(id));
-            let is_committed = |id: &AttemptId| self.changes.closed.iter().all(|closed| closed.attempt != *id);
-            self.sweeper.sweep(late.map(|&(id, _)| id).filter(is_committed).map(|id| (vo.clone(), id)).collect());
+            // A runner that lost the race for its ticket, or was given up for lost, writes after the clean-up.
+            let present = files.iter().map(|&(id, _)| id).chain(workplace.list_job_folders().unwrap_or_default());
+            let mut late: FxHashSet<AttemptId> = present.filter(|&id| self.finished.contains(id)).collect();
+            self.changes.closed.iter().for_each(|uncommitted| _ = late.remove(&uncommitted.attempt));
+            self.sweeper.sweep(late.into_iter().map(|id| (vo.clone(), id)).collect());
             files.into_iter().for_each(|(id, part)| self.take_sign(id, part));
         }
     }
@@ -88,8 +89,7 @@ impl Engine {
     fn mark_started(&mut self, id: AttemptId, at: Timestamp) {
         let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.started_at.is_none()) else { return };
         let at = at.max(attempt.offer.submitted_at).min(Utc::now());
-        attempt.started_at = Some(at);
-        attempt.note(&Report::Started);
+        attempt.start(at);
         self.unsaved.insert(id);
         self.report(id, at, Report::Started);
         self.tell_core(SiteEvent::Started { attempt: id, at: at.timestamp() });

@@ -50,6 +50,7 @@ impl Engine {
             sweeper: Sweeper::new(ground.workplaces.clone()),
             shipping: Default::default(),
             uplink: Uplink::new(meta, identity, events, ready)?,
+            earliest_listing: Instant::now(),
             next_listing: Instant::now(),
             next_pruning: Instant::now(),
             health: Arc::default(),

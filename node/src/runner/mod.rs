@@ -37,6 +37,8 @@ pub fn run_one(spool: &Spool, attempt: AttemptId) -> anyhow::Result<()> {
 pub fn serve(spool: &Spool, account: Option<&str>) -> anyhow::Result<()> {
     nix::unistd::setsid()?;
     prctl::set_name(PROCESS_NAME)?;
+    // When memory runs out, the kernel should kill a job and not the broker or its database.
+    let _ = fs::write("/proc/self/oom_score_adj", "500");
     if let Some(name) = account {
         Account::named(name)?.assume()?;
     }

@@ -81,7 +81,9 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new() -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
-        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::user_defined2()];
+        // Catching a signal also keeps a job from inheriting it as ignored, as it is under `nohup`.
+        let kinds = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR2];
+        let kinds = kinds.map(|signal| SignalKind::from_raw(signal as i32));
         Ok(Self { stop_signals: kinds.into_iter().map(unix::signal).collect::<io::Result<_>>()?, stopping: false })
     }
 
