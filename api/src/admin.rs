@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use crate::Timestamp;
 use crate::name::{SiteName, UserName, VoName};
+use crate::share::Share;
 
 /// What a token's bearer is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
@@ -30,6 +31,16 @@ pub enum Role {
     Admin,
 }
 
+impl Role {
+    /// The site that the token belongs to, and is revoked with.
+    pub fn site(&self) -> Option<&SiteName> {
+        match self {
+            Self::Site { site } | Self::Operator { site } | Self::Peer { site } => Some(site),
+            Self::Member { .. } | Self::Metrics | Self::Admin => None,
+        }
+    }
+}
+
 /// Asks for a token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -37,6 +48,14 @@ pub struct NewToken {
     pub bearer: Role,
     /// Without this, the token lasts until it is revoked.
     pub expires_in_s: Option<u32>,
+}
+
+/// Replaces a token with one for the same bearer and the same length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rotation {
+    /// How much longer the old token works, so that its bearer can change over.
+    pub grace_s: u32,
 }
 
 /// What is known of a token. Its secret is stored only as a hash.
@@ -87,6 +106,7 @@ pub struct Vo {
     pub name: VoName,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
+    pub share: Share,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

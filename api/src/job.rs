@@ -6,6 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Timestamp;
 use crate::ending::{Reason, Usage};
+use crate::explain::Placement;
 use crate::id::JobId;
 use crate::name::{SiteName, UserName, VoName};
 use crate::spec::JobSpec;
@@ -56,7 +57,7 @@ pub struct Job {
     pub state: JobState,
     pub vo: VoName,
     pub user: UserName,
-    /// The site of the latest attempt.
+    /// The site that has it, or where it ended.
     pub site: Option<SiteName>,
     /// Set if the command exited by itself.
     pub exit_code: Option<i32>,
@@ -115,6 +116,31 @@ pub struct JobPage {
 pub struct JobWait {
     /// Answer when the job has ended, or after this many seconds (at most 60).
     pub wait_s: Option<u32>,
+}
+
+/// One offer of a job to a site, and what came of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    pub number: u32,
+    pub site: SiteName,
+    /// Why that site was chosen.
+    pub placement: Placement,
+    /// The run time that the meta-broker expected.
+    pub predicted_run_s: Option<i64>,
+    #[schema(value_type = String, format = DateTime)]
+    pub offered_at: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub closed_at: Option<Timestamp>,
+    /// Why it closed, in plain words.
+    pub outcome: Option<String>,
+}
+
+/// A job's attempts, oldest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AttemptList {
+    pub attempts: Vec<Attempt>,
 }
 
 /// One of the two logs of a job.

@@ -1,7 +1,9 @@
 //! Gridmoot's vocabulary: jobs, resources, summaries, sync messages and errors.
 //! The `client` feature adds a typed client for the REST API.
 
+pub mod accounting;
 pub mod admin;
+pub mod audit;
 #[cfg(feature = "client")]
 pub mod client;
 pub mod ending;

@@ -1,5 +1,7 @@
 //! A site as the meta-broker reports it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use strum::Display;
 use utoipa::ToSchema;
@@ -31,7 +33,7 @@ pub struct Site {
     pub state: SiteState,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub last_seen_at: Option<Timestamp>,
-    pub summary: Option<Summary>,
+    pub summary: Option<Arc<Summary>>,
 }
 
 /// The sites that the caller may see, by name.

@@ -1,1 +1,22 @@
-//! The Gridmoot meta-broker.
+//! The meta-broker: the REST API, its store, and the loop round `MetaCore`.
+//!
+//! `routes` answers requests, asking `auth` who calls. It reads through `store`, changes sites, VOs and tokens
+//! through `registry`, and leaves every change of a job to `engine`, which `failover` runs in one process at a time.
+
+mod app;
+mod auth;
+mod config;
+mod engine;
+mod failover;
+mod jobs;
+mod metrics;
+mod peering;
+mod registry;
+mod retention;
+mod routes;
+mod service;
+mod store;
+mod watchers;
+
+pub use self::config::{Config, Limits, PeerConfig, Retention};
+pub use self::service::{ADMIN_TOKEN_FILE, start};

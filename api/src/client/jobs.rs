@@ -5,9 +5,11 @@ use futures_util::{Stream, TryStreamExt};
 use reqwest::Method;
 
 use super::{Client, ClientError, receive, send};
+use crate::accounting::{UsageFilter, UsageReport};
 use crate::admin::Role;
+use crate::explain::Explanation;
 use crate::id::JobId;
-use crate::job::{Job, JobFilter, JobPage, JobWait, LogRange, LogStream};
+use crate::job::{AttemptList, Job, JobFilter, JobPage, JobWait, LogRange, LogStream};
 use crate::site::SiteList;
 use crate::spec::JobSpec;
 
@@ -39,6 +41,20 @@ impl Client {
         receive(self.request(Method::POST, &["v1", "jobs", &id.to_string(), "cancel"])).await
     }
 
+    /// Why the job waits, or went where it did.
+    pub async fn explain(&self, id: JobId) -> Result<Explanation, ClientError> {
+        receive(self.request(Method::GET, &["v1", "jobs", &id.to_string(), "explain"])).await
+    }
+
+    /// What would become of the job, without submitting it.
+    pub async fn dry_run(&self, spec: &JobSpec) -> Result<Explanation, ClientError> {
+        receive(self.request(Method::POST, &["v1", "dry-run"]).json(spec)).await
+    }
+
+    pub async fn attempts(&self, id: JobId) -> Result<AttemptList, ClientError> {
+        receive(self.request(Method::GET, &["v1", "jobs", &id.to_string(), "attempts"])).await
+    }
+
     /// The bytes of one log of the job's latest attempt.
     pub async fn log(
         &self,
@@ -52,6 +68,10 @@ impl Client {
 
     pub async fn sites(&self) -> Result<SiteList, ClientError> {
         receive(self.request(Method::GET, &["v1", "sites"])).await
+    }
+
+    pub async fn usage(&self, filter: &UsageFilter) -> Result<UsageReport, ClientError> {
+        receive(self.request(Method::GET, &["v1", "usage"]).query(filter)).await
     }
 
     /// What this client's token is.

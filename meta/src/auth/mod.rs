@@ -1,0 +1,110 @@
+//! Who is calling. A handler that takes a [`Caller`] runs only for a good token; [`access`] says what each role may do.
+
+mod access;
+mod cache;
+mod rate;
+pub mod secret;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use actix_web::dev::Payload;
+use actix_web::http::{StatusCode, header};
+use actix_web::{FromRequest, HttpRequest};
+use chrono::Utc;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use gridmoot_api::admin::Role;
+use gridmoot_platform::http::HttpError;
+use uuid::Uuid;
+
+pub use self::access::Scope;
+pub use self::cache::TokenCache;
+use self::cache::Verified;
+use self::rate::Allowance;
+pub use self::secret::Hash;
+use crate::app::App;
+use crate::store;
+
+/// The bearer of a token.
+#[derive(Debug)]
+pub struct Identity {
+    pub role: Role,
+    /// Set if Gridmoot issued the token.
+    pub token: Option<Uuid>,
+    allowance: Allowance,
+}
+
+impl Identity {
+    pub fn new(role: Role, token: Option<Uuid>) -> Self {
+        Self { role, token, allowance: Allowance::default() }
+    }
+}
+
+/// The identity behind a request.
+#[derive(Clone)]
+pub struct Caller(Arc<Identity>);
+
+impl Deref for Caller {
+    type Target = Identity;
+
+    fn deref(&self) -> &Identity {
+        &self.0
+    }
+}
+
+impl FromRequest for Caller {
+    type Error = HttpError;
+    type Future = LocalBoxFuture<'static, Result<Self, HttpError>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        let request = request.clone();
+        async move { admit(App::of(&request), &request).await }.boxed_local()
+    }
+}
+
+fn bearer_token(request: &HttpRequest) -> Result<&str, HttpError> {
+    let value = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match value.and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err(unauthorized("this route needs a token, sent as `Authorization: Bearer TOKEN`")),
+    }
+}
+
+/// Checks the request's token, and counts the request against its rate.
+async fn admit(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
+    let (caller, rate) = (verify(app, request).await?, app.config.limits.requests_per_s);
+    if !caller.allowance.spend(rate) {
+        let detail = format!("the token is over its limit of {rate} requests a second");
+        return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+    }
+    Ok(caller)
+}
+
+/// Checks the request's token. A request that stays open calls this again before it sends more.
+pub async fn verify(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
+    let hash = secret::hash(bearer_token(request)?);
+    let verified = match app.tokens.get(&hash) {
+        Ok(verified) => verified,
+        Err(generation) => app.tokens.keep(hash, look_up(app, &hash).await?, generation),
+    };
+    if verified.expires_at.is_some_and(|expiry| expiry <= Utc::now()) {
+        return Err(unauthorized("the token has expired"));
+    }
+    Ok(Caller(verified.identity))
+}
+
+async fn look_up(app: &App, hash: &Hash) -> Result<Verified, HttpError> {
+    match store::tokens::by_hash(&mut *app.database.get().await?, hash).await? {
+        None => Err(unauthorized("the token is not one of this federation's")),
+        Some(token) if token.revoked_at.is_some() => Err(unauthorized("the token has been revoked")),
+        Some(token) => Ok(Verified {
+            identity: Arc::new(Identity::new(token.bearer, Some(token.id))),
+            expires_at: token.expires_at,
+        }),
+    }
+}
+
+fn unauthorized(detail: &str) -> HttpError {
+    HttpError::new(StatusCode::UNAUTHORIZED, detail)
+}

@@ -1,0 +1,96 @@
+//! Rebuilds the engine's memory from PostgreSQL.
+
+use std::sync::Arc;
+
+use gridmoot_policy::meta::{MetaCore, MetaEvent, OpenAttempt, Progress};
+use tokio::time::Instant;
+
+use super::Engine;
+use super::guests::Guests;
+use super::outbox::Kind;
+use super::sites::Link;
+use crate::app::App;
+use crate::store::{self, Connection, Stored, batch, restore};
+
+impl Engine {
+    /// `db` must hold the decider's lock.
+    #[tracing::instrument(skip_all)]
+    pub async fn restore(app: Arc<App>, mut db: Connection) -> Stored<Self> {
+        let (began, now) = (Instant::now(), store::now());
+        let (federation, guests) = (restore::federation(&mut db).await?, Guests::restore(&mut db).await?);
+        let core = MetaCore::new(app.config.policy.clone(), federation, now.timestamp());
+        let mut engine = Self {
+            app,
+            db,
+            core,
+            guests,
+            now,
+            links: Default::default(),
+            shares: Default::default(),
+            unfinished: Default::default(),
+            open: Default::default(),
+            batch: Default::default(),
+            answers: Default::default(),
+            due: Default::default(),
+            deadlines: Default::default(),
+            next_tick: began,
+        };
+        engine.restore_sites().await?;
+        engine.refresh().await?;
+        restore::past_runs(&mut engine.db, |run| engine.core.handle(now.timestamp(), run)).await?;
+        engine.restore_attempts().await?;
+        engine.restore_jobs().await?;
+        engine.refresh().await?;
+        engine.greet_peers();
+        batch::prepare_session(&mut engine.db).await?;
+        let unfinished_jobs: u64 = engine.unfinished.values().sum();
+        tracing::info!(sites = engine.links.len(), unfinished_jobs, took = ?began.elapsed(), "scheduling");
+        Ok(engine)
+    }
+
+    async fn restore_sites(&mut self) -> Stored<()> {
+        for contact in store::sites::contacts(&mut self.db).await? {
+            let link = Link {
+                id: contact.id,
+                summary: contact.summary().map(Arc::new),
+                stores: contact.stores,
+                acknowledged: contact.acknowledged as u64,
+                last_seen_at: contact.last_seen_at,
+                ..Link::default()
+            };
+            self.add_link(contact.name.0, link);
+        }
+        Ok(())
+    }
+
+    async fn restore_attempts(&mut self) -> Stored<()> {
+        for attempt in restore::open_attempts(&mut self.db).await? {
+            if !self.links.contains_key(&attempt.site) {
+                // The site was removed while no engine ran. The next refresh removes it again, with its attempts.
+                self.add_link(attempt.site.clone(), Link::default());
+            }
+            if !attempt.accepted {
+                self.order(&attempt.site, attempt.id, Kind::Offer);
+            }
+            self.open.insert(attempt.id.job, attempt);
+        }
+        self.links.values_mut().for_each(|link| link.outbox.presume_sent());
+        Ok(())
+    }
+
+    async fn restore_jobs(&mut self) -> Stored<()> {
+        restore::open_jobs(&mut self.db, |mut job, progress| {
+            job.route = self.guests.open.get(&job.id).map(|guest| guest.route.clone());
+            *self.unfinished.entry(job.vo.clone()).or_default() += 1;
+            let open = self.open.get(&job.id).map(|attempt| OpenAttempt {
+                site: attempt.site.clone(),
+                placement: attempt.placement,
+                started: attempt.started_at.map(|at| at.timestamp()),
+                withdrawing: attempt.withdrawing,
+            });
+            self.core
+                .handle(self.now.timestamp(), MetaEvent::Restored { job, progress: Progress { open, ..progress } });
+        })
+        .await
+    }
+}

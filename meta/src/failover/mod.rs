@@ -1,0 +1,92 @@
+//! Lets several processes share one database. All of them serve the API; one at a time runs the engine, and the
+//! others pass their calls to it. A lone process takes the same path, and simply always wins.
+
+mod news;
+pub mod relay;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use crate::app::App;
+use crate::engine::{self, Engine, Route};
+use crate::store::lease::{self, Term};
+use crate::store::{Connection, Stored};
+use crate::{peering, retention};
+
+const BEAT: Duration = Duration::from_millis(500);
+/// How long a decider may go without a beat before another process takes over.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// How often a standby tries to take over.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Everything that a process does besides answering requests.
+pub async fn run(app: Arc<App>, outgoing: relay::Outgoing) -> Infallible {
+    tokio::select! {
+        never = take_turns(&app) => never,
+        never = news::listen(&app) => never,
+        never = relay::send_mail(&app, outgoing) => never,
+        never = relay::collect_mail(&app) => never,
+    }
+}
+
+/// Whatever ends a term, a failed commit included, the next starts from what PostgreSQL holds.
+async fn take_turns(app: &Arc<App>) -> Infallible {
+    loop {
+        let Err(error) = serve_term(app).await;
+        app.engine.reroute(Route::None);
+        app.metrics.withdraw();
+        tracing::warn!("scheduling is interrupted: {error:#}");
+        sleep(POLL).await;
+    }
+}
+
+async fn serve_term(app: &Arc<App>) -> Result<Infallible> {
+    let term = Term { id: Uuid::new_v4(), process: app.relay.process };
+    let (mut session, mut beats) = (app.database.dedicated().await?, app.database.dedicated().await?);
+    stand_by(app, &mut session, term).await?;
+    // In a task of its own, the engine can neither hold up the beat nor take the process down if it panics.
+    let engine = AbortOnDropHandle::new(tokio::spawn(decide(app.clone(), session)));
+    tokio::select! {
+        ended = engine => ended.context("the engine failed")?,
+        ended = beat(&mut beats, term) => ended,
+        never = retention::run(app) => match never {},
+    }
+}
+
+/// Returns once `session` holds the lock.
+async fn stand_by(app: &App, session: &mut Connection, term: Term) -> Stored<()> {
+    while !lease::acquire(session, term).await? {
+        if lease::depose_silent(session, PATIENCE).await? {
+            tracing::warn!("the deciding process has stopped answering; taking over");
+        }
+        let decider = lease::current(session).await?.filter(|current| current.process != term.process);
+        app.engine.reroute(decider.map_or(Route::None, Route::Relayed));
+        sleep(POLL).await;
+    }
+    app.engine.reroute(Route::None);
+    Ok(())
+}
+
+async fn decide(app: Arc<App>, session: Connection) -> Result<Infallible> {
+    let engine = Engine::restore(app.clone(), session).await.context("cannot read the federation's state")?;
+    let (calls, queue) = mpsc::channel(engine::QUEUE);
+    app.engine.reroute(Route::Local(calls));
+    tokio::select! {
+        ended = engine.run(queue) => Ok(ended?),
+        ended = peering::run(&app) => ended,
+    }
+}
+
+async fn beat(db: &mut Connection, term: Term) -> Result<Infallible> {
+    while lease::beat(db, term).await? {
+        sleep(BEAT).await;
+    }
+    Err(anyhow!("this process no longer holds the decider's lock"))
+}

@@ -1,0 +1,71 @@
+//! Joins other federations as one of their sites. A link to each speaks the site's side of the sync protocol; the
+//! engine does what the orders ask, and stores the events that the link takes back.
+
+mod link;
+mod logs;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use gridmoot_api::client::Client;
+use gridmoot_api::id::AttemptId;
+use gridmoot_api::name::SiteName;
+use gridmoot_platform::config::{read_secret, read_text};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::app::App;
+use crate::config::PeerConfig;
+
+/// The configured peers, by name.
+pub struct Peers(BTreeMap<SiteName, Peer>);
+
+struct Peer {
+    client: Client,
+    /// This federation's name there.
+    site: SiteName,
+    has_news: Notify,
+    /// The peer's attempts that have new output, each with the attempt that runs it here.
+    printed: Mutex<BTreeMap<AttemptId, AttemptId>>,
+}
+
+impl Peers {
+    pub fn new(configured: &BTreeMap<SiteName, PeerConfig>) -> Result<Self> {
+        let peer =
+            |(name, config): (&SiteName, _)| Ok((name.clone(), Peer::new(config).context(format!("peers.{name}"))?));
+        configured.iter().map(peer).collect::<Result<_>>().map(Self)
+    }
+
+    /// Call once events for the peer are committed.
+    pub fn wake(&self, peer: &SiteName) {
+        self.0.get(peer).inspect(|peer| peer.has_news.notify_one());
+    }
+
+    pub fn printed(&self, peer: &SiteName, origin: AttemptId, local: AttemptId) {
+        if let Some(peer) = self.0.get(peer) {
+            peer.printed.lock().expect("no holder panics").insert(origin, local);
+            peer.has_news.notify_one();
+        }
+    }
+}
+
+impl Peer {
+    fn new(config: &PeerConfig) -> Result<Self> {
+        ensure!(!config.vos.is_empty(), "`vos` must name a VO whose jobs the peer may send");
+        let ca = config.ca_file.as_deref().map(read_text).transpose()?;
+        let client =
+            Client::new(config.url.clone(), &read_secret(&config.token_file)?, ca.as_ref().map(String::as_bytes))?;
+        Ok(Self { client, site: config.site.clone(), has_news: Notify::new(), printed: Mutex::default() })
+    }
+}
+
+/// Runs every link, for one term of the deciding process.
+pub async fn run(app: &Arc<App>) -> Result<Infallible> {
+    let mut links: JoinSet<_> = app.peers.0.keys().map(|name| link::run(app.clone(), name.clone())).collect();
+    match links.join_next().await {
+        Some(ended) => ended.context("the link to a peer failed"),
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,52 @@
+//! The REST API, one file for each resource. Each file lists its handlers once, with [`routes!`].
+
+/// Defines `mount`, which serves these handlers, and `Docs`, which describes them.
+macro_rules! routes {
+    ($($handler:ident),+ $(,)?) => {
+        #[derive(utoipa::OpenApi)]
+        #[openapi(paths($($handler),+))]
+        pub struct Docs;
+
+        pub fn mount(config: &mut actix_web::web::ServiceConfig) {
+            $(config.service($handler);)+
+        }
+    };
+}
+
+mod accounting;
+mod explain;
+mod health;
+mod input;
+mod jobs;
+mod logs;
+mod openapi;
+mod sites;
+mod sync;
+mod tokens;
+mod vos;
+
+use std::sync::Arc;
+
+use actix_web::web::{Data, Json, ServiceConfig};
+use gridmoot_platform::http::HttpError;
+use utoipa::OpenApi;
+
+use crate::app::App;
+
+type Answer<T> = Result<Json<T>, HttpError>;
+
+macro_rules! resources {
+    ($($resource:ident),+) => {
+        pub fn mount(config: &mut ServiceConfig, app: Arc<App>) {
+            config.app_data(Data::from(app));
+            $($resource::mount(config);)+
+        }
+
+        fn docs() -> Vec<utoipa::openapi::OpenApi> {
+            vec![$($resource::Docs::openapi()),+]
+        }
+    };
+}
+
+// Routes are tried in this order, so the busiest come first.
+resources!(jobs, sync, logs, explain, sites, vos, tokens, accounting, health, openapi);

@@ -1,0 +1,75 @@
+//! Lists jobs newest first, in a time that does not grow with the table.
+//!
+//! Every index for listing ends in `(state, id)`. The query takes one page from each VO and state, and merges them.
+
+use diesel::prelude::*;
+use diesel::sql_types::{self, Array, BigInt, Nullable, Text};
+use diesel_async::RunQueryDsl;
+use gridmoot_api::id::JobId;
+use gridmoot_api::job::{Job, JobState};
+use gridmoot_api::name::{SiteName, UserName, VoName};
+use uuid::Uuid;
+
+use super::{Connection, Stored, jobs};
+
+/// A page ends early once its descriptions take this much room, as stored.
+const PAGE_BYTES: i64 = 16 << 20;
+
+/// `state` is compared as a range: given an equality, the planner may walk the primary key past every other state.
+const PAGE: &str = "
+    SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
+        SELECT found.id FROM vos, unnest($1) AS wanted (state), LATERAL (
+            SELECT id FROM jobs
+            WHERE vo = vos.name AND state >= wanted.state AND state <= wanted.state AND (state, id) < (wanted.state, $2)
+              AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
+            ORDER BY state DESC, id DESC LIMIT $3
+        ) AS found
+        WHERE $4 IS NULL OR vos.name = $4
+        ORDER BY found.id DESC LIMIT $3
+    ) AS page";
+
+/// Which jobs to list. Whatever is `None` allows anything.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub states: Vec<JobState>,
+    pub vo: Option<VoName>,
+    pub user: Option<UserName>,
+    pub site: Option<SiteName>,
+    pub name_prefix: Option<String>,
+    pub before: Option<JobId>,
+    pub limit: u32,
+}
+
+#[derive(QueryableByName)]
+struct Found {
+    #[diesel(sql_type = sql_types::Uuid)]
+    id: Uuid,
+    #[diesel(sql_type = BigInt)]
+    bytes: i64,
+}
+
+/// One page, and the `before` of the next if there is one.
+pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job>, Option<JobId>)> {
+    let found: Vec<Found> = diesel::sql_query(PAGE)
+        .bind::<Array<Text>, _>(selection.states.iter().map(<&str>::from).collect::<Vec<_>>())
+        .bind::<sql_types::Uuid, _>(selection.before.map_or(Uuid::max(), |id| id.0))
+        .bind::<BigInt, _>(i64::from(selection.limit) + 1)
+        .bind::<Nullable<Text>, _>(selection.vo.as_ref().map(VoName::as_str))
+        .bind::<Nullable<Text>, _>(selection.user.as_ref().map(UserName::as_str))
+        .bind::<Nullable<Text>, _>(selection.site.as_ref().map(SiteName::as_str))
+        .bind::<Nullable<Text>, _>(selection.name_prefix.as_deref())
+        .load(db)
+        .await?;
+    let mut room = PAGE_BYTES;
+    let fitting = found.iter().take(selection.limit as usize).take_while(|job| {
+        let fits = room > 0;
+        room -= job.bytes;
+        fits
+    });
+    let ids: Vec<Uuid> = fitting.map(|job| job.id).collect();
+    let next = ids.last().filter(|_| ids.len() < found.len()).copied().map(JobId);
+    let mut jobs = jobs::get_many(db, &ids).await?;
+    // A job may have moved on between the two queries.
+    jobs.retain(|job| selection.states.contains(&job.state));
+    Ok((jobs, next))
+}

@@ -1,0 +1,11 @@
+//! The meta-broker through its API, on real PostgreSQL, with scripted sites that speak the sync protocol.
+
+mod admin;
+mod failover;
+mod jobs;
+mod logs;
+mod peering;
+mod roles;
+mod site;
+mod support;
+mod sync;

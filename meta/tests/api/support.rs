@@ -1,0 +1,165 @@
+//! A meta-broker in this process, on a PostgreSQL of its own.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use diesel_async::{AsyncConnection, AsyncPgConnection, SimpleAsyncConnection};
+use gridmoot_api::admin::{NewSite, NewToken, NewVo, Role};
+use gridmoot_api::client::{Client, ClientError};
+use gridmoot_api::id::JobId;
+use gridmoot_api::problem::Problem;
+use gridmoot_api::spec::JobSpec;
+use gridmoot_meta::{ADMIN_TOKEN_FILE, Config, PeerConfig};
+use gridmoot_platform::config::{read_secret, write_secret};
+use gridmoot_platform::database::PrivatePostgres;
+use gridmoot_platform::http::ListenConfig;
+use gridmoot_platform::service::Service;
+use tempfile::TempDir;
+use url::Url;
+
+use crate::site::ScriptedSite;
+
+/// Far above any honest wait.
+const DEADLINE: Duration = Duration::from_secs(120);
+
+/// It has the VO `demo`. Tests that use it need the multi-threaded runtime.
+pub struct Grid {
+    pub admin: Client,
+    /// The user `demo` of the VO `demo`.
+    pub member: Client,
+    pub config: Config,
+    services: Vec<Service>,
+    postgres: PrivatePostgres,
+    folder: TempDir,
+}
+
+impl Grid {
+    pub async fn start() -> Self {
+        Self::start_with(|_| {}).await
+    }
+
+    pub async fn start_with(adjust: impl FnOnce(&mut Config)) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::set_permissions(folder.path(), Permissions::from_mode(0o711)).unwrap();
+        let postgres = PrivatePostgres::start(folder.path()).await.unwrap();
+        let mut config =
+            Config { dir: folder.path().join("meta"), listen: ListenConfig::loopback(0), ..Config::default() };
+        config.database.url = Some(postgres.database("meta").await.unwrap());
+        adjust(&mut config);
+        let (url, service) = gridmoot_meta::start(config.clone()).await.unwrap();
+        config.listen.address.set_port(url.port().unwrap());
+        let admin = client(&url, &read_secret(&config.dir.join(ADMIN_TOKEN_FILE)).unwrap());
+        let member = client(&url, &admin.add_vo(&NewVo { name: named("demo"), user: None }).await.unwrap().token);
+        Self { admin, member, config, services: vec![service], postgres, folder }
+    }
+
+    /// Stops the first process.
+    pub async fn stop(&mut self) {
+        self.services.remove(0).stop().await.unwrap();
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop().await;
+        self.resume().await;
+    }
+
+    /// Starts the first process again, on its port.
+    pub async fn resume(&mut self) {
+        let start = async || gridmoot_meta::start(self.config.clone()).await.ok();
+        self.services.insert(0, eventually("the port is free", start).await.1);
+        eventually("it answers", async || self.member.whoami().await.ok()).await;
+    }
+
+    /// Becomes the site `name` of `upstream`, which may then send jobs of the VO `demo`.
+    pub async fn join(&mut self, upstream: &Self, name: &str) {
+        let token = upstream.admin.add_peer(&NewSite { name: named(name) }).await.unwrap().token;
+        let (url, token_file) = (upstream.admin.url().clone(), self.folder.path().join("peer.token"));
+        write_secret(&token_file, &token).unwrap();
+        let peer = PeerConfig { url, site: named(name), token_file, ca_file: None, vos: [named("demo")].into() };
+        self.config.peers.insert(named("up"), peer);
+        self.restart().await;
+    }
+
+    /// Starts a second process on the same database.
+    pub async fn add_standby(&mut self) -> Url {
+        let (dir, listen) = (self.folder.path().join("standby"), ListenConfig::loopback(0));
+        let (url, service) = gridmoot_meta::start(Config { dir, listen, ..self.config.clone() }).await.unwrap();
+        self.services.push(service);
+        url
+    }
+
+    pub fn client(&self, token: &str) -> Client {
+        client(self.admin.url(), token)
+    }
+
+    pub async fn token(&self, bearer: Role) -> String {
+        self.admin.issue_token(&NewToken { bearer, expires_in_s: None }).await.unwrap().token
+    }
+
+    pub async fn add_vo(&self, name: &str) -> Client {
+        self.client(&self.admin.add_vo(&NewVo { name: named(name), user: None }).await.unwrap().token)
+    }
+
+    /// A site with one idle node, open to the VOs `demo` and `other`, that has made its first call.
+    pub async fn add_site(&self, name: &str, cpus: u32) -> ScriptedSite {
+        let token = self.admin.add_site(&NewSite { name: named(name) }).await.unwrap().token;
+        let mut site = ScriptedSite::new(self.client(&token), name, cpus);
+        site.sync().await;
+        site
+    }
+
+    pub async fn submit(&self) -> JobId {
+        self.member.submit(&job(), None).await.unwrap().id
+    }
+
+    /// Goes behind the meta-broker's back.
+    pub async fn sql(&self, sql: &str) {
+        let mut db = AsyncPgConnection::establish(self.config.database.url.as_ref().unwrap()).await.unwrap();
+        db.batch_execute(sql).await.unwrap();
+    }
+}
+
+impl Drop for Grid {
+    fn drop(&mut self) {
+        let stop = async {
+            futures_util::future::join_all(self.services.drain(..).map(Service::stop)).await;
+            self.postgres.stop().await;
+        };
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(stop));
+    }
+}
+
+pub fn client(url: &Url, token: &str) -> Client {
+    Client::new(url.clone(), token, None).unwrap()
+}
+
+pub fn named<T: std::str::FromStr<Err: std::fmt::Debug>>(name: &str) -> T {
+    name.parse().unwrap()
+}
+
+pub fn job() -> JobSpec {
+    JobSpec { command: vec!["true".into()], ..JobSpec::default() }
+}
+
+/// Polls until `probe` gives a value.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        assert!(start.elapsed() < DEADLINE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// The status and field of a call that must be refused.
+#[track_caller]
+pub fn refusal<T>(answer: Result<T, ClientError>) -> (u16, String) {
+    match answer {
+        Err(ClientError::Refused(Problem { status, field, .. })) => (status, field.unwrap_or_default()),
+        Err(error) => panic!("expected a refusal, but: {error:?}"),
+        Ok(_) => panic!("expected a refusal, but the call succeeded"),
+    }
+}
