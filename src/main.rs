@@ -29,8 +29,11 @@ enum Command {
     Status(member::status::Args),
     Logs(member::logs::Args),
     Cancel(member::cancel::Args),
+    Explain(member::explain::Args),
+    Usage(member::usage::Args),
     Sites(member::sites::Args),
     Admin(admin::Args),
+    Meta(service::meta::Args),
     Sim(sim::Args),
     Site(Box<service::site::Args>),
     Runner(service::runner::Args),
@@ -48,11 +51,14 @@ impl Command {
             Self::Status(args) => block_on(args.run()),
             Self::Logs(args) => block_on(args.run()),
             Self::Cancel(args) => block_on(args.run()),
+            Self::Explain(args) => block_on(args.run()),
+            Self::Usage(args) => block_on(args.run()),
             Self::Sites(args) => block_on(args.run()),
             Self::Admin(args) => block_on(args.run()),
             Self::Sim(args) => args.run(),
             Self::Site(args) => args.run(),
             Self::Runner(args) => args.run(),
+            Self::Meta(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "gridmoot", &mut script);

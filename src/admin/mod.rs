@@ -1,5 +1,7 @@
 //! `gridmoot admin`: the commands of a federation's admins.
 
+mod audit;
+mod peer;
 mod site;
 mod token;
 mod vo;
@@ -23,15 +25,20 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Add, list and remove sites
+    /// Add, list, drain and remove sites
     #[command(subcommand)]
     Site(site::Command),
-    /// Add and list virtual organizations
+    /// Let another federation join as a site
+    #[command(subcommand)]
+    Peer(peer::Command),
+    /// Add and list virtual organizations, and set their shares
     #[command(subcommand)]
     Vo(vo::Command),
-    /// Issue, list and revoke tokens
+    /// Issue, list, rotate and revoke tokens
     #[command(subcommand)]
     Token(token::Command),
+    /// List what admins and operators have changed, newest first
+    Audit(audit::Args),
 }
 
 impl Args {
@@ -39,6 +46,8 @@ impl Args {
         let client = self.connection.admin()?;
         match self.command {
             Command::Site(command) => command.run(&client, self.format).await,
+            Command::Peer(command) => command.run(&client, self.format).await,
+            Command::Audit(args) => args.run(&client, self.format).await,
             Command::Vo(command) => command.run(&client, self.format).await,
             Command::Token(command) => command.run(&client, self.format).await,
         }

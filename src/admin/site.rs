@@ -4,6 +4,7 @@ use anyhow::Result;
 use gridmoot_api::admin::NewSite;
 use gridmoot_api::client::Client;
 use gridmoot_api::name::SiteName;
+use gridmoot_api::site::Site;
 
 use crate::member::sites;
 use crate::output::Format;
@@ -14,6 +15,10 @@ pub enum Command {
     Add { name: SiteName },
     /// List every site
     List,
+    /// Give a site no more jobs. Those that it is running finish. Its operator may do this too
+    Drain { name: SiteName },
+    /// Give a drained site jobs again
+    Resume { name: SiteName },
     /// Remove a site and revoke its tokens. Jobs that it has not finished count as lost
     Remove { name: SiteName },
 }
@@ -30,10 +35,16 @@ impl Command {
                 super::print_token(&client.add_site(&NewSite { name }).await?, format, &next_step)
             }
             Self::List => format.print(&client.sites().await?, sites::table),
+            Self::Drain { name } => format.print(&client.set_draining(&name, true).await?, describe),
+            Self::Resume { name } => format.print(&client.set_draining(&name, false).await?, describe),
             Self::Remove { name } => {
                 client.remove_site(&name).await?;
                 format.print(&serde_json::json!({"removed": name}), |_| format!("Removed {name}."))
             }
         }
     }
+}
+
+fn describe(site: &Site) -> String {
+    format!("{} is {}.", site.name, site.state)
 }

@@ -1,7 +1,9 @@
 //! `gridmoot admin token`
 
+use std::time::Duration;
+
 use anyhow::Result;
-use gridmoot_api::admin::{NewToken, Role, TokenInfo, TokenList};
+use gridmoot_api::admin::{NewToken, Role, Rotation, TokenInfo, TokenList};
 use gridmoot_api::client::Client;
 use gridmoot_api::name::{SiteName, UserName, VoName};
 use uuid::Uuid;
@@ -21,6 +23,13 @@ pub enum Command {
     },
     /// List every token, without its secret
     List,
+    /// Replace a token with one for the same bearer, and print the new one
+    Rotate {
+        id: Uuid,
+        /// How much longer the old token works
+        #[arg(long, value_name = "DURATION", value_parser = units::seconds, default_value = "1h")]
+        grace: u32,
+    },
     /// Revoke a token, at once
     Revoke { id: Uuid },
 }
@@ -33,6 +42,8 @@ pub enum Bearer {
     Site { site: SiteName },
     /// For a person who runs a site
     Operator { site: SiteName },
+    /// For the meta-broker of a federation that has joined as a site
+    Peer { site: SiteName },
     /// For a scraper of /metrics
     Metrics,
     /// For another admin
@@ -45,6 +56,7 @@ impl From<Bearer> for Role {
             Bearer::Member { vo, user } => Self::Member { vo, user },
             Bearer::Site { site } => Self::Site { site },
             Bearer::Operator { site } => Self::Operator { site },
+            Bearer::Peer { site } => Self::Peer { site },
             Bearer::Metrics => Self::Metrics,
             Bearer::Admin => Self::Admin,
         }
@@ -60,6 +72,11 @@ impl Command {
                 super::print_token(&issued, format, &next_step)
             }
             Self::List => format.print(&client.tokens().await?, table),
+            Self::Rotate { id, grace } => {
+                let issued = client.rotate_token(id, Rotation { grace_s: grace }).await?;
+                let grace = output::duration(Duration::from_secs(grace.into()));
+                super::print_token(&issued, format, &format!("The old one works for at most {grace} more."))
+            }
             Self::Revoke { id } => {
                 format.print(&client.revoke_token(id).await?, |token| format!("Revoked the token of {}.", token.bearer))
             }

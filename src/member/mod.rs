@@ -1,12 +1,14 @@
 //! The commands of a VO's members.
 
 pub mod cancel;
+pub mod explain;
 mod follow;
 pub mod jobs;
 pub mod logs;
 pub mod sites;
 pub mod status;
 pub mod submit;
+pub mod usage;
 
 use std::time::{Duration, Instant};
 

@@ -44,6 +44,6 @@ fn row(site: &Site) -> [String; 8] {
         load(|load| load.running_jobs),
         load(|load| load.queued_jobs),
         output::or_dash(site.last_seen_at.map(|seen| format!("{} ago", output::elapsed(seen, None)))),
-        output::or_dash(site.summary.as_ref().map(vos)),
+        output::or_dash(site.summary.as_deref().map(vos)),
     ]
 }

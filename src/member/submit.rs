@@ -13,7 +13,7 @@ use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_platform::config;
 
-use super::{Patience, follow};
+use super::{Patience, explain, follow};
 use crate::connection::Connection;
 use crate::output::{self, Format};
 use crate::units;
@@ -29,6 +29,9 @@ pub struct Args {
     /// Print the job's output as it comes, and exit as the job did
     #[arg(short, long)]
     wait: bool,
+    /// Say where and when the job would run, and do not submit it
+    #[arg(long, conflicts_with = "wait")]
+    dry_run: bool,
     /// Submitting again with the same key gives the first job, not another
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -131,6 +134,9 @@ impl Args {
     pub async fn run(self) -> Result<ExitCode> {
         let spec = self.job.into_spec()?;
         let client = self.connection.member()?;
+        if self.dry_run {
+            return explain::dry_run(&client, &spec, self.format).await.map(|()| ExitCode::SUCCESS);
+        }
         // The key makes it safe to send the job again when the answer is lost.
         let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let job = Patience::new(Duration::from_secs(3)).call(async || client.submit(&spec, Some(&key)).await).await?;

@@ -1,5 +1,7 @@
 //! The commands that run until they are stopped.
 
+pub mod meta;
+
 pub mod runner;
 pub mod site;
 
