@@ -7,6 +7,7 @@ mod output;
 mod service;
 mod sim;
 mod units;
+mod up;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Up(up::Args),
+    Down(up::Down),
     Submit(Box<member::submit::Args>),
     Jobs(member::jobs::Args),
     Status(member::status::Args),
@@ -46,6 +49,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Up(args) => args.run(),
+            Self::Down(args) => args.run(),
             Self::Submit(args) => return block_on(args.run()),
             Self::Jobs(args) => block_on(args.run()),
             Self::Status(args) => block_on(args.run()),

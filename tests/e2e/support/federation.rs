@@ -31,7 +31,7 @@ impl Federation {
     /// `adjust` may add arguments and variables to `gridmoot up`.
     pub async fn up_with(sites: u32, cpus: u32, adjust: impl FnOnce(&mut Command)) -> Self {
         let home = folder(0o700);
-        let mut command = gridmoot(&["up", "--sites", &sites.to_string(), "--cpus", &cpus.to_string()]);
+        let mut command = gridmoot(&["up", "--port=0", "--sites", &sites.to_string(), "--cpus", &cpus.to_string()]);
         command.env("XDG_STATE_HOME", home.path());
         adjust(&mut command);
         let mut process = Process::start(command, &home.path().join("up.log"));
