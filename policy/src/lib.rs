@@ -2,7 +2,7 @@
 
 pub mod aggregation;
 pub mod backfill;
-mod fit;
+pub mod fit;
 mod job;
 pub mod meta;
 mod misfit;

@@ -1,9 +1,11 @@
 //! The Gridmoot simulator: traces, virtual time and reports round the production policies.
 
+pub mod federation;
 pub mod generator;
 pub mod metrics;
 pub mod replay;
 pub mod report;
+pub mod scenario;
 pub mod trace;
 
 /// A folder of the real workloads that some tests need, if they are at hand.

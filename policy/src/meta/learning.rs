@@ -26,6 +26,11 @@ const REPREDICT_S: Seconds = 10;
 const ACCUSERS: usize = 2;
 
 impl MetaCore {
+    /// The job's likely run time on a node of speed 1.
+    pub fn predicted_run(&self, job: &Job) -> Seconds {
+        self.predict(job, self.shares.find_user(job), 1.0)
+    }
+
     pub(super) fn predict(&self, job: &Job, user: Option<usize>, speed: f64) -> Seconds {
         self.predictor.predict(&query(job, self.label(job, user), speed)).likely
     }

@@ -1,0 +1,152 @@
+//! Reads a scenario, sets keys from the command line, and checks its numbers.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use gridmoot_api::name::SiteName;
+use toml::{Table, Value};
+
+use super::{Failures, Scenario};
+use crate::trace::TraceError;
+
+const BUILT_IN: &str = include_str!("built_in.toml");
+const MAX_DAYS: f64 = 20_000.0;
+const MAX_CLUSTERS: f64 = 100_000.0;
+/// In one cluster.
+const MAX_CPUS: f64 = 100_000_000.0;
+
+/// Why a scenario cannot be run.
+#[derive(Debug, thiserror::Error)]
+pub enum ScenarioError {
+    #[error("cannot read {}", path.display())]
+    Read { path: PathBuf, source: io::Error },
+    #[error("{} is not a valid scenario", path.display())]
+    Syntax { path: PathBuf, source: Box<toml::de::Error> },
+    #[error("cannot set {key} to {value}: {problem}")]
+    Override { key: String, value: String, problem: String },
+    #[error("{key} is {value}, but must be from {least} to {most}")]
+    Range { key: String, value: f64, least: f64, most: f64 },
+    #[error("there are two sites named {0}")]
+    SameName(SiteName),
+    #[error("site {0} has both a trace and a load: give one")]
+    TwoWorkloads(SiteName),
+    #[error("site {0} has no CPUs: give it cpus, machines or a [[site.cluster]]")]
+    NoCpus(SiteName),
+    #[error("a generated workload needs the key days")]
+    NoDays,
+    #[error("the scenario has no sites: add a [[site]], [split] or [generate]")]
+    NoSites,
+    #[error("the scenario would generate more than {0} jobs: lower days, load or the size of its sites")]
+    TooManyJobs(usize),
+    #[error(transparent)]
+    Trace(#[from] TraceError),
+}
+
+impl Scenario {
+    /// Reads the file, or takes the built-in scenario. Each override is a dotted key, such as `policy.selection`,
+    /// `site.north.cpus` or `site.*.scheduler`, and a value, which needs no quotes.
+    pub fn load(path: Option<&Path>, overrides: &[(String, String)]) -> Result<Self, ScenarioError> {
+        let text = match path {
+            Some(path) => {
+                fs::read_to_string(path).map_err(|source| ScenarioError::Read { path: path.into(), source })?
+            }
+            None => BUILT_IN.to_owned(),
+        };
+        Self::parse(&text, path.unwrap_or(Path::new("the built-in scenario")), overrides)
+    }
+
+    /// As `load`, for the text of the file at `path`.
+    pub fn parse(text: &str, path: &Path, overrides: &[(String, String)]) -> Result<Self, ScenarioError> {
+        let syntax = |source| ScenarioError::Syntax { path: path.into(), source: Box::new(source) };
+        let mut scenario: Self = toml::from_str(text).map_err(syntax)?;
+        let mut document = Value::Table(toml::from_str(text).map_err(syntax)?);
+        for (key, text) in overrides {
+            let failed = |problem: String| ScenarioError::Override { key: key.clone(), value: text.clone(), problem };
+            let value = text.parse().unwrap_or_else(|_| Value::String(text.clone()));
+            set(&mut document, &key.split('.').collect::<Vec<_>>(), &value).map_err(failed)?;
+            scenario = document.clone().try_into().map_err(|error: toml::de::Error| failed(error.message().into()))?;
+        }
+        let of_sites = scenario.sites.iter_mut().flat_map(|site| site.trace.iter_mut().chain(&mut site.machines));
+        for file in of_sites.chain(scenario.split.iter_mut().map(|split| &mut split.trace)) {
+            *file = path.parent().unwrap_or(Path::new("")).join(&*file);
+        }
+        scenario.check()?;
+        Ok(scenario)
+    }
+
+    fn check(&self) -> Result<(), ScenarioError> {
+        within("days", self.days, 0.0, MAX_DAYS)?;
+        within("split.load", self.split.as_ref().map(|split| split.load), 0.01, 10.0)?;
+        if let Some(generate) = &self.generate {
+            within("generate.load", generate.load, 0.0, 10.0)?;
+            within("generate.clusters", f64::from(generate.clusters.get()), 1.0, MAX_CLUSTERS)?;
+            within("generate.nodes", f64::from(generate.nodes.get()), 1.0, MAX_CLUSTERS)?;
+        }
+        let needs = self.requirements;
+        let shares = [needs.arch, needs.os, needs.mhz, needs.features, needs.memory, needs.disk, needs.gpus];
+        for (key, share) in ["arch", "os", "mhz", "features", "memory", "disk", "gpus"].into_iter().zip(shares) {
+            within(&format!("requirements.{key}"), share, 0.0, 1.0)?;
+        }
+        check_failures("failures", &self.failures)?;
+        let mut names = BTreeSet::new();
+        for site in &self.sites {
+            let key = |rest: &str| format!("site.{}.{rest}", site.name);
+            if !names.insert(&site.name) {
+                return Err(ScenarioError::SameName(site.name.clone()));
+            }
+            if site.trace.is_some() && site.load.is_some() {
+                return Err(ScenarioError::TwoWorkloads(site.name.clone()));
+            }
+            within(&key("load"), site.load, 0.0, 10.0)?;
+            within(&key("skip_days"), site.skip_days, 0.0, MAX_DAYS)?;
+            site.failures.iter().try_for_each(|failures| check_failures(&key("failures"), failures))?;
+            for cluster in &site.clusters {
+                within(
+                    &key("cluster.nodes times cpus"),
+                    f64::from(cluster.nodes) * f64::from(cluster.cpus),
+                    1.0,
+                    MAX_CPUS,
+                )?;
+                within(&key("cluster.speed"), f64::from(cluster.speed), 0.01, 100.0)?;
+                within(&key("cluster.memory_mb"), cluster.memory_mb as f64, 0.0, f64::from(1 << 30))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_failures(key: &str, failures: &Failures) -> Result<(), ScenarioError> {
+    within(&format!("{key}.jobs"), failures.jobs, 0.0, 1.0)?;
+    within(&format!("{key}.crashes_per_day"), failures.crashes_per_day, 0.0, 100.0)?;
+    within(&format!("{key}.cuts_per_day"), failures.cuts_per_day, 0.0, 100.0)
+}
+
+fn within(key: &str, value: impl Into<Option<f64>>, least: f64, most: f64) -> Result<(), ScenarioError> {
+    match value.into() {
+        Some(value) if !(least..=most).contains(&value) => {
+            Err(ScenarioError::Range { key: key.into(), value, least, most })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// In a list, a step of the path is an item's name, its place from 0, or `*` for all.
+fn set(within: &mut Value, path: &[&str], value: &Value) -> Result<(), String> {
+    let Some((step, rest)) = path.split_first() else {
+        *within = value.clone();
+        return Ok(());
+    };
+    match within {
+        Value::Table(table) => set(table.entry(*step).or_insert_with(|| Table::new().into()), rest, value),
+        Value::Array(items) => {
+            let is_meant = |(place, item): &(usize, &mut Value)| {
+                *step == "*" || step.parse() == Ok(*place) || item.get("name").and_then(Value::as_str) == Some(step)
+            };
+            let mut meant = items.iter_mut().enumerate().filter(is_meant).peekable();
+            meant.peek().ok_or_else(|| format!("the list has no item {step}"))?;
+            meant.try_for_each(|(_, item)| set(item, rest, value))
+        }
+        _ => Err(format!("there is no key {step} in a single value")),
+    }
+}
