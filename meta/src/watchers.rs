@@ -1,5 +1,6 @@
 //! Wakes the requests that wait for a job to end or to print.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -7,11 +8,16 @@ use gridmoot_api::id::JobId;
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
-/// A change made through another process wakes nobody here, so waiters also look this often.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// Only the engine wakes waiters, so in a standby process they look this often instead.
+const POLL: Duration = Duration::from_millis(250);
+/// Beside the engine they look only to notice that their token has ended.
+const GLANCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub struct Watchers(Arc<Mutex<FxHashMap<JobId, watch::Sender<()>>>>);
+pub struct Watchers {
+    jobs: Arc<Mutex<FxHashMap<JobId, watch::Sender<()>>>>,
+    is_beside_engine: Arc<AtomicBool>,
+}
 
 /// Take it before reading the job, so that no change falls between the reading and the waiting.
 pub struct Watch {
@@ -34,15 +40,21 @@ impl Watchers {
         }
     }
 
+    pub fn set_beside_engine(&self, is_beside: bool) {
+        self.is_beside_engine.store(is_beside, Ordering::Relaxed);
+        self.lock().values().for_each(|watchers| watchers.send_replace(()));
+    }
+
     fn lock(&self) -> MutexGuard<'_, FxHashMap<JobId, watch::Sender<()>>> {
-        self.0.lock().expect("no holder panics")
+        self.jobs.lock().expect("no holder panics")
     }
 }
 
 impl Watch {
     /// Resolves when the job may have changed.
     pub async fn changed(&mut self) {
-        tokio::time::timeout(LOOK_AGAIN, self.changes.changed()).await.ok();
+        let longest = if self.watchers.is_beside_engine.load(Ordering::Relaxed) { GLANCE } else { POLL };
+        tokio::time::timeout(longest, self.changes.changed()).await.ok();
     }
 }
 

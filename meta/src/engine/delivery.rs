@@ -6,6 +6,7 @@ use std::time::Duration;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::sync::{Offer, Order, SyncResponse, VERSIONS};
+use gridmoot_platform::telemetry;
 use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -91,7 +92,7 @@ impl Engine {
                 Kind::Withdraw => Order::Withdraw { attempt },
                 Kind::Cancel => Order::Cancel { attempt },
                 Kind::Offer => match found.remove(&attempt.job.0) {
-                    Some(job) => Order::Offer(Arc::new(self.offer(attempt, job))),
+                    Some(job) => Order::Offer(Arc::new(self.offer(&site, attempt, job))),
                     None => break,
                 },
             });
@@ -112,7 +113,13 @@ impl Engine {
         }
     }
 
-    fn offer(&self, attempt: AttemptId, job: Description) -> Offer {
+    fn offer(&self, site: &SiteName, attempt: AttemptId, job: Description) -> Offer {
+        // The site's spans hang from this one, which hangs from the request that submitted the job.
+        let traceparent = job.traceparent.map(|submission| {
+            let span = tracing::info_span!(parent: None, "offer", %attempt, %site);
+            telemetry::set_parent(&span, &submission);
+            telemetry::traceparent(&span).unwrap_or(submission)
+        });
         Offer {
             attempt,
             vo: job.vo.0,
@@ -120,7 +127,7 @@ impl Engine {
             submitted_at: job.submitted_at,
             spec: job.spec.0,
             terms: self.open.get(&attempt.job).map(|open| open.terms.clone()).unwrap_or_default(),
-            traceparent: job.traceparent,
+            traceparent,
         }
     }
 

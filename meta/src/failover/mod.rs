@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -25,6 +25,7 @@ const BEAT: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How often a standby tries to take over.
 const POLL: Duration = Duration::from_millis(200);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Everything that a process does besides answering requests.
 pub async fn run(app: Arc<App>, outgoing: relay::Outgoing) -> Infallible {
@@ -42,6 +43,7 @@ async fn take_turns(app: &Arc<App>) -> Infallible {
         let Err(error) = serve_term(app).await;
         app.engine.reroute(Route::None);
         app.metrics.withdraw();
+        app.watchers.set_beside_engine(false);
         tracing::warn!("scheduling is interrupted: {error:#}");
         sleep(POLL).await;
     }
@@ -61,12 +63,12 @@ async fn serve_term(app: &Arc<App>) -> Result<Infallible> {
 }
 
 /// Returns once `session` holds the lock.
-async fn stand_by(app: &App, session: &mut Connection, term: Term) -> Stored<()> {
-    while !lease::acquire(session, term).await? {
-        if lease::depose_silent(session, PATIENCE).await? {
+async fn stand_by(app: &App, session: &mut Connection, term: Term) -> Result<()> {
+    while !promptly(lease::acquire(session, term)).await? {
+        if promptly(lease::depose_silent(session, PATIENCE)).await? {
             tracing::warn!("the deciding process has stopped answering; taking over");
         }
-        let decider = lease::current(session).await?.filter(|current| current.process != term.process);
+        let decider = promptly(lease::current(session)).await?.filter(|current| current.process != term.process);
         app.engine.reroute(decider.map_or(Route::None, Route::Relayed));
         sleep(POLL).await;
     }
@@ -78,6 +80,7 @@ async fn decide(app: Arc<App>, session: Connection) -> Result<Infallible> {
     let engine = Engine::restore(app.clone(), session).await.context("cannot read the federation's state")?;
     let (calls, queue) = mpsc::channel(engine::QUEUE);
     app.engine.reroute(Route::Local(calls));
+    app.watchers.set_beside_engine(true);
     tokio::select! {
         ended = engine.run(queue) => Ok(ended?),
         ended = peering::run(&app) => ended,
@@ -85,8 +88,13 @@ async fn decide(app: Arc<App>, session: Connection) -> Result<Infallible> {
 }
 
 async fn beat(db: &mut Connection, term: Term) -> Result<Infallible> {
-    while lease::beat(db, term).await? {
+    while promptly(lease::beat(db, term)).await? {
         sleep(BEAT).await;
     }
     Err(anyhow!("this process no longer holds the decider's lock"))
+}
+
+/// Across a cut network a query would hang for many minutes, while the process went on calling itself ready.
+async fn promptly<T>(query: impl Future<Output = Stored<T>>) -> Result<T> {
+    Ok(timeout(QUERY_TIMEOUT, query).await.context("PostgreSQL is not answering")??)
 }

@@ -37,7 +37,6 @@ async fn sync(app: Data<App>, caller: Caller, request: HttpRequest, body: Payloa
     check_limits(&call)?;
     if !call.logs.is_empty() {
         store::logs::append(&mut *app.database.get().await?, site, &call.logs).await?;
-        app.watchers.wake(call.logs.iter().map(|chunk| chunk.attempt.job));
         call.logs.iter_mut().for_each(|chunk| chunk.bytes = Vec::new());
     }
     let response = app.unless_stopping(app.engine.call(Exchange(Arc::new(call)))).await??;
