@@ -4,7 +4,10 @@
 mod adapters;
 mod cli;
 mod crashes;
+mod failover;
 mod jobs;
+mod peering;
+mod sharing;
 mod slurm;
 mod support;
 mod trust;

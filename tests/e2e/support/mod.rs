@@ -1,6 +1,7 @@
 //! What the end-to-end tests are built from.
 
 mod federation;
+mod meta_broker;
 mod process;
 mod testbed;
 
@@ -18,6 +19,7 @@ use gridmoot_api::spec::JobSpec;
 use tempfile::TempDir;
 
 pub use self::federation::Federation;
+pub use self::meta_broker::MetaBroker;
 pub use self::process::{Process, Ran, gridmoot, run};
 pub use self::testbed::Testbed;
 
