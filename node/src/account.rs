@@ -88,6 +88,8 @@ impl Account {
 
     /// A command with the account's clean environment, which has yet to switch to the account.
     pub(crate) fn clean_command(&self, program: impl AsRef<OsStr>) -> Command {
+        // The shell that started this process may have left it descriptors, which no job should inherit.
+        close_fds::set_fds_cloexec_threadsafe(3, &[]);
         let mut command = Command::new(program);
         command.env_clear().env("PATH", CLEAN_PATH).env("HOME", &self.home);
         command.env("USER", &self.name).env("LOGNAME", &self.name).current_dir("/").stdin(Stdio::null());

@@ -99,6 +99,8 @@ async fn no_job_is_dropped_or_run_twice_when_the_controller_is_killed() {
     let federation = Federation::up(0, 1).await;
     let slurm = Testbed::slurm(8, "");
     let _broker = join(&federation, "north", &slurm, &[]).await;
+    // Slurm drains a node on which it has reused the id of a running job, and only an operator can undo that.
+    const RESUME: &str = "scontrol update nodename=n1 state=resume || true";
     let runs = federation.shared("runs");
     let lines = || std::fs::read_to_string(&runs).unwrap_or_default().lines().map(String::from).collect::<Vec<_>>();
     let mut jobs = Vec::new();
@@ -108,9 +110,22 @@ async fn no_job_is_dropped_or_run_twice_when_the_controller_is_killed() {
         );
     }
     for progress in [4, 20] {
-        eventually("jobs are running", async || (lines().len() >= progress).then_some(())).await;
+        eventually("jobs are running", async || {
+            slurm.shell(RESUME);
+            (lines().len() >= progress).then_some(())
+        })
+        .await;
         slurm.control("crash");
     }
+    eventually("every job has ended", async || {
+        slurm.shell(RESUME);
+        let mut ended = true;
+        for &id in &jobs {
+            ended = ended && federation.member.job(id).await.ok()?.state.is_final();
+        }
+        ended.then_some(())
+    })
+    .await;
     for id in jobs {
         // Slurm kills the running jobs that it has forgotten, and those must not be started again.
         let job = ended(&federation.member, id).await;

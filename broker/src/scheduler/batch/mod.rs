@@ -1,6 +1,7 @@
 //! What all batch systems share: running their commands, the batch script, and turning a survey into a snapshot.
 //! Each system adds a [`Dialect`], which only translates and parses.
 
+mod amnesia;
 mod commands;
 mod gridengine;
 mod htcondor;
@@ -36,6 +37,11 @@ trait Dialect: Send + Sync {
 
     /// The call that submits a job, or what the batch system cannot express.
     fn submission(&self, request: &Submission) -> Result<Call, String>;
+
+    /// Reads what a submission that succeeded has printed.
+    fn submitted(&self, _output: &str) -> Result<(), SchedulerError> {
+        Ok(())
+    }
 
     fn removal(&self, job: &Listed) -> Call;
 
@@ -76,7 +82,7 @@ pub struct BatchDialect(Box<dyn Dialect>);
 pub fn dialect(kind: SchedulerKind, config: &BatchConfig) -> Option<BatchDialect> {
     Some(BatchDialect(match kind {
         SchedulerKind::Builtin => return None,
-        SchedulerKind::Slurm => Box::new(slurm::Slurm),
+        SchedulerKind::Slurm => Box::new(slurm::Slurm::default()),
         SchedulerKind::HtCondor => Box::new(htcondor::HtCondor),
         SchedulerKind::GridEngine => {
             Box::new(gridengine::GridEngine { parallel_environment: config.parallel_environment.clone() })
@@ -154,7 +160,8 @@ impl LocalScheduler for BatchSystem {
         };
         let call = self.dialect.submission(&submission);
         let call = call.map_err(|message| SchedulerError::Refused { cause: Refusal::Unfit, message })?;
-        self.commands.run_as(&job.workplace.account, call).await.map(drop).map_err(|error| {
+        let output = self.commands.run_as(&job.workplace.account, call).await;
+        output.and_then(|output| self.dialect.submitted(&output)).map_err(|error| {
             let message = error.to_string();
             match self.dialect.profile().refusals.iter().find(|(phrase, _)| message.contains(phrase)) {
                 Some(&(_, cause)) => SchedulerError::Refused { cause, message },

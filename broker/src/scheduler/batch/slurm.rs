@@ -6,6 +6,7 @@ use gridmoot_api::summary::{Reservation, Room};
 use gridmoot_api::sync::Refusal;
 use uuid::Uuid;
 
+use super::amnesia::Amnesia;
 use super::commands::{Call, Commands};
 use super::survey::{Job, Node, Queue, State, Survey, clock_seconds};
 use super::{Dialect, Profile, Submission};
@@ -54,7 +55,10 @@ const HOPELESS: &[&str] = &[
 /// Why a pending job is not in line for nodes just now.
 const SIDELINED: &[&str] = &["Dependency", "BeginTime", "Assoc", "QOS", "Max", "JobArrayTaskLimit", "Reservation"];
 
-pub struct Slurm;
+#[derive(Default)]
+pub struct Slurm {
+    amnesia: Amnesia,
+}
 
 #[async_trait]
 impl Dialect for Slurm {
@@ -87,6 +91,11 @@ impl Dialect for Slurm {
         Ok(Call { input: request.script(), ..call })
     }
 
+    fn submitted(&self, output: &str) -> Result<(), SchedulerError> {
+        let id = output.lines().rev().find_map(|line| line.split(';').next()?.trim().parse().ok());
+        id.map_or(Ok(()), |id| self.amnesia.submitted(id))
+    }
+
     /// Slurm reuses the ids of jobs that it has lost, so the name must match too.
     fn removal(&self, job: &Listed) -> Call {
         Call::new("scancel", ["--quiet".into(), format!("--name={}", job.attempt), job.id.clone()])
@@ -105,7 +114,9 @@ impl Dialect for Slurm {
         let jobs = jobs.lines().filter_map(|line| line.strip_prefix(&mark)).map(|line| {
             job(line).ok_or_else(|| SchedulerError::Unclear(format!("cannot read this line from squeue: {line:?}")))
         });
-        Ok(Survey { queues: queues(&nodes, &reservations), jobs: jobs.collect::<Result<_, _>>()? })
+        let jobs: Vec<Job> = jobs.collect::<Result<_, _>>()?;
+        self.amnesia.listed(jobs.iter().filter_map(|job| job.id.parse().ok()))?;
+        Ok(Survey { queues: queues(&nodes, &reservations), jobs })
     }
 }
 
