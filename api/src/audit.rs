@@ -24,6 +24,8 @@ pub enum AuditAction {
     RevokeToken,
     /// An admin cancelled a member's job.
     CancelJob,
+    /// An admin cancelled a member's workflow.
+    CancelWorkflow,
 }
 
 /// One change.

@@ -51,6 +51,9 @@ pub enum Ending {
     /// A job that it waited for did not succeed.
     #[strum(to_string = "cancelled because {task} did not succeed")]
     DependencyFailed { task: String },
+    /// It is an array, and not all of its elements succeeded.
+    #[strum(to_string = "{failed} of its {of} elements failed")]
+    ElementsFailed { failed: u32, of: u32 },
 }
 
 impl Ending {

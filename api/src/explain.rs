@@ -5,6 +5,7 @@ use strum::Display;
 use utoipa::ToSchema;
 
 use crate::name::SiteName;
+use crate::tally::Tally;
 use crate::{Seconds, Time};
 
 /// A job's prospects, overall and site by site.
@@ -41,6 +42,14 @@ pub enum Standing {
     Quota { limit: u64, unit: String },
     #[strum(to_string = "no site can run it: {misfit}")]
     Impossible { misfit: Misfit },
+    #[strum(to_string = "it waits for the task {task}")]
+    Waiting { task: String },
+    #[strum(to_string = "it has failed, and its workflow pauses before it tries again")]
+    BackingOff,
+    #[strum(to_string = "it is ready, behind other tasks of its workflow")]
+    BehindOtherTasks,
+    #[strum(to_string = "it is an array, whose elements are placed one by one: {elements}")]
+    Array { elements: Tally },
     #[strum(to_string = "it is queued at {site}, {placement}")]
     Queued { site: SiteName, placement: Placement },
     #[strum(to_string = "it is running at {site}, {placement}")]

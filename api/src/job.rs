@@ -10,6 +10,7 @@ use crate::explain::Placement;
 use crate::id::JobId;
 use crate::name::{SiteName, UserName, VoName};
 use crate::spec::JobSpec;
+use crate::tally::Tally;
 
 /// Where a job is on its path.
 #[derive(
@@ -78,6 +79,9 @@ pub struct Job {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub ended_at: Option<Timestamp>,
     pub usage: Option<Usage>,
+    /// If it is an array, its elements by state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub elements: Option<Tally>,
     #[serde(flatten)]
     pub spec: JobSpec,
 }

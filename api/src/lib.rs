@@ -3,6 +3,7 @@
 
 pub mod accounting;
 pub mod admin;
+pub mod array;
 pub mod audit;
 #[cfg(feature = "client")]
 pub mod client;
@@ -19,6 +20,8 @@ pub mod site;
 pub mod spec;
 pub mod summary;
 pub mod sync;
+pub mod tally;
+pub mod workflow;
 
 /// A moment on the scheduling clock, in whole seconds: Unix time in the services, virtual time in the simulator.
 pub type Time = i64;

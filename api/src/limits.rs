@@ -32,3 +32,13 @@ pub const FILES: usize = 10_000;
 pub const PATH_BYTES: usize = 1_024;
 /// Bytes in the URL of an input or an output.
 pub const URL_BYTES: usize = 8_192;
+/// Elements in one array, and the largest index.
+pub const ARRAY_ELEMENTS: u32 = 1_000_000;
+/// Tasks in one workflow.
+pub const WORKFLOW_TASKS: usize = 250_000;
+/// Dependencies in one workflow.
+pub const WORKFLOW_EDGES: usize = 1_000_000;
+/// Bytes in one workflow's JSON.
+pub const WORKFLOW_BYTES: usize = 64 << 20;
+/// Bytes in one task's JSON, once each input names the job that makes it.
+pub const TASK_BYTES: usize = 4 * JOB_BYTES;

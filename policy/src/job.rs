@@ -36,6 +36,8 @@ pub struct Steer {
     pub sites: Vec<SiteName>,
     /// Among its owner's jobs of one priority, the highest rank goes first.
     pub rank: f64,
+    /// When the job is to be retried, the core forgets it, so that the workflow can restore it after a pause.
+    pub hands_back_retries: bool,
 }
 
 impl Job {

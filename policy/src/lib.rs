@@ -1,6 +1,7 @@
 //! Every Gridmoot scheduling decision, as pure code.
 
 pub mod aggregation;
+mod array;
 pub mod backfill;
 pub mod fit;
 mod job;
@@ -10,5 +11,6 @@ pub mod prediction;
 pub mod selection;
 pub mod site;
 pub mod timeline;
+pub mod workflow;
 
 pub use job::{Job, Steer};

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use reqwest::Method;
 
-use super::{Client, ClientError, receive, send};
+use super::{Client, ClientError, keyed, receive, send};
 use crate::accounting::{UsageFilter, UsageReport};
 use crate::admin::Role;
 use crate::explain::Explanation;
@@ -16,11 +16,7 @@ use crate::spec::JobSpec;
 impl Client {
     /// Submits a job. A repeated `idempotency_key` returns the first job instead of making another.
     pub async fn submit(&self, spec: &JobSpec, idempotency_key: Option<&str>) -> Result<Job, ClientError> {
-        let mut request = self.request(Method::POST, &["v1", "jobs"]).json(spec);
-        if let Some(key) = idempotency_key {
-            request = request.header("Idempotency-Key", key);
-        }
-        receive(request).await
+        receive(keyed(self.request(Method::POST, &["v1", "jobs"]).json(spec), idempotency_key)).await
     }
 
     pub async fn job(&self, id: JobId) -> Result<Job, ClientError> {

@@ -2,6 +2,7 @@
 
 mod admin;
 mod jobs;
+mod workflows;
 
 use std::time::Duration;
 
@@ -89,6 +90,10 @@ impl Client {
         url.path_segments_mut().expect("http URLs have paths").pop_if_empty().extend(segments);
         self.http.request(method, url).bearer_auth(&self.token)
     }
+}
+
+fn keyed(request: RequestBuilder, idempotency_key: Option<&str>) -> RequestBuilder {
+    idempotency_key.into_iter().fold(request, |request, key| request.header("Idempotency-Key", key))
 }
 
 fn is_loopback(url: &Url) -> bool {

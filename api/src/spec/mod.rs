@@ -1,7 +1,7 @@
 //! A job as its owner describes it.
 
 pub mod files;
-mod validate;
+pub(crate) mod validate;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::files::{Input, Output};
+use crate::array::ArraySpec;
 use crate::name::SiteName;
 
 /// What to run and what it needs. Only `command` is required.
@@ -39,6 +40,12 @@ pub struct JobSpec {
     /// Orders the owner's own jobs, highest first. It takes nothing from other users.
     #[serde(skip_serializing_if = "is_default")]
     pub priority: i32,
+    /// Makes it an array: many jobs, each of which finds its index in `GRIDMOOT_ARRAY_INDEX`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub array: Option<ArraySpec>,
+    /// In a workflow, the tasks that must succeed first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
     /// Files that are put in the job's folder before it starts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<Input>,

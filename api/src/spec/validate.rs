@@ -4,17 +4,40 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 
 use super::{JobSpec, Requirements, Resources};
-use crate::limits;
 use crate::problem::FieldError;
+use crate::{array, limits};
 
 type Checked = Result<(), FieldError>;
 
 impl JobSpec {
     /// Names the first field that is malformed or past a limit.
     pub fn validate(&self) -> Checked {
+        if !self.after.is_empty() {
+            return Err(FieldError::new("after", "is for the tasks of a workflow"));
+        }
+        self.validate_task()
+    }
+
+    /// For a job that a meta-broker offers. It may be an element of an array, but not a whole one.
+    pub fn validate_offer(&self) -> Checked {
+        if self.array.is_some() {
+            return Err(FieldError::new("array", "is offered one element at a time"));
+        }
+        self.validate_fields()
+    }
+
+    pub(crate) fn validate_task(&self) -> Checked {
+        match self.env.keys().find(|name| name.starts_with("GRIDMOOT_")) {
+            Some(name) => Err(reserved(name)),
+            None => self.validate_fields(),
+        }
+    }
+
+    fn validate_fields(&self) -> Checked {
         self.validate_command()?;
         self.validate_env()?;
         self.validate_files()?;
+        self.validate_array()?;
         self.resources.validate().map_err(|error| error.under("resources"))?;
         self.requires.validate().map_err(|error| error.under("requires"))?;
         self.name.iter().try_for_each(|name| label("name", name))?;
@@ -42,14 +65,15 @@ impl JobSpec {
     }
 
     fn validate_env(&self) -> Checked {
-        at_most("env", self.env.len(), limits::ENTRIES)?;
+        let own = self.env.keys().filter(|name| !name.starts_with("GRIDMOOT_"));
+        at_most("env", own.count(), limits::ENTRIES)?;
         for (name, value) in &self.env {
             label("env", name)?;
             if name.contains('=') {
                 return Err(FieldError::new("env", format!("the variable name {name:?} holds '='")));
             }
-            if name.starts_with("GRIDMOOT_") {
-                return Err(FieldError::new(format!("env.{name}"), "names that start with GRIDMOOT_ are reserved"));
+            if name.starts_with("GRIDMOOT_") && ![array::INDEX_VARIABLE, array::ID_VARIABLE].contains(&name.as_str()) {
+                return Err(reserved(name));
             }
             text(format_args!("env.{name}"), value, limits::ARGUMENT_BYTES - name.len() - 1)?;
         }
@@ -76,6 +100,10 @@ impl Requirements {
         at_most("features", self.features.len(), limits::ENTRIES)?;
         self.features.iter().try_for_each(|feature| label("features", feature))
     }
+}
+
+fn reserved(variable: &str) -> FieldError {
+    FieldError::new(format!("env.{variable}"), "names that start with GRIDMOOT_ are reserved")
 }
 
 pub(crate) fn within<T: PartialOrd + Display>(field: &str, value: T, range: RangeInclusive<T>) -> Checked {

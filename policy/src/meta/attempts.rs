@@ -150,6 +150,9 @@ impl MetaCore {
             entry.setbacks.get_or_insert_default().last = Some(closed.site);
             let (why, retries_used) = (Setback::Retry { ending, usage }, entry.retries_used);
             self.actions.push(MetaAction::Requeued { attempt, site, at, why, retries_used });
+            if entry.job.steer.as_ref().is_some_and(|steer| steer.hands_back_retries) {
+                self.jobs.remove(&id);
+            }
             return self.file(id);
         }
         let given_up = entry.cancelling && matches!(ending, Ending::Lost { .. });

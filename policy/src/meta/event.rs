@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::explain::Placement;
 use gridmoot_api::id::{AttemptId, JobId};
+use gridmoot_api::job::JobState;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::share::Share;
 use gridmoot_api::summary::Summary;
@@ -39,7 +40,7 @@ pub enum MetaEvent {
     /// The job was open when the meta-broker stopped, or has finished and is to run again.
     Restored { job: Job, progress: Progress },
     /// A run that ended before a restart, for predictions and fair share.
-    PastRun { job: Job, site: SiteName, started: Time, ended: Time, ending: Ending },
+    PastRun { job: Job, site: SiteName, started: Time, ended: Time, ending: Ending, usage: Option<Usage> },
     /// Replaces the steer of an open job. It counts whenever the job is next placed.
     Steer { job: JobId, steer: Option<Arc<Steer>> },
     /// The job's owner wants it stopped.
@@ -56,6 +57,16 @@ pub struct Progress {
     pub cancel_requested: bool,
     /// Its latest attempt, if a site has it.
     pub open: Option<OpenAttempt>,
+}
+
+impl Progress {
+    pub fn state(&self) -> JobState {
+        match &self.open {
+            None => JobState::Pending,
+            Some(OpenAttempt { started: None, .. }) => JobState::Queued,
+            Some(_) => JobState::Running,
+        }
+    }
 }
 
 /// An attempt that is not over.
@@ -83,6 +94,19 @@ pub enum MetaAction {
     Requeued { attempt: AttemptId, site: SiteName, at: Time, why: Setback, retries_used: u32 },
     /// The job is over and the core has forgotten it. `attempt` is the one that ends with it, if one was open.
     Finished { job: JobId, attempt: Option<(AttemptId, SiteName)>, at: Time, ending: Ending, usage: Option<Usage> },
+}
+
+impl MetaAction {
+    /// The job whose state this changes, and its new state.
+    pub fn new_state(&self) -> Option<(JobId, JobState)> {
+        match self {
+            Self::Offer { attempt, .. } => Some((attempt.job, JobState::Queued)),
+            Self::Started { attempt, .. } => Some((attempt.job, JobState::Running)),
+            Self::Requeued { attempt, .. } => Some((attempt.job, JobState::Pending)),
+            Self::Finished { job, ending, .. } => Some((*job, ending.state())),
+            Self::Withdraw { .. } | Self::Cancel { .. } => None,
+        }
+    }
 }
 
 /// Why an attempt is called back.

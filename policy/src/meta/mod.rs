@@ -122,7 +122,7 @@ impl MetaCore {
             MetaEvent::VoShare { vo, share } => self.set_share(now, &vo, share),
             MetaEvent::Submitted(job) => self.admit(now, job, Progress::default()),
             MetaEvent::Restored { job, progress } => self.admit(now, job, progress),
-            MetaEvent::PastRun { job, site, started, ended, ending } => {
+            MetaEvent::PastRun { job, site, started, ended, ending, .. } => {
                 self.recall_run(&job, &site, started, ended, &ending)
             }
             MetaEvent::Steer { job, steer } => self.steer(job, steer),

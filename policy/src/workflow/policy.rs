@@ -1,0 +1,62 @@
+//! What a workflow policy decides, and what it knows when it does.
+
+use gridmoot_api::name::SiteName;
+use gridmoot_api::workflow::WorkflowPolicy;
+
+use super::{dls, greedy, heft, reliable};
+
+/// Orders ready tasks and rates their sites. [`super::plan`] does the rest, the same way for each.
+pub trait Policy: Sync {
+    /// A task's length, from its fits, of which there is at least one. Its *level* is the greatest sum of weights on
+    /// a path from it to the end. Ready tasks go in order of level, then of arrival.
+    fn weight(&self, fits: &[Fit]) -> f64;
+
+    /// How many of the first ready tasks compete for each step.
+    fn contenders(&self) -> usize {
+        1
+    }
+
+    /// Each step takes the pair with the most merit.
+    fn merit(&self, pair: &Pair) -> f64;
+}
+
+pub fn named(name: WorkflowPolicy) -> &'static dyn Policy {
+    match name {
+        WorkflowPolicy::Greedy => &greedy::Greedy,
+        WorkflowPolicy::Heft => &heft::Heft,
+        WorkflowPolicy::Dls => &dls::Dls,
+        WorkflowPolicy::Reliable => &reliable::Reliable,
+    }
+}
+
+/// How a task would fare at one site that can take it.
+#[derive(Clone, Debug)]
+pub struct Fit {
+    pub site: SiteName,
+    pub site_cpus: u64,
+    /// CPUs on which such a task could start now.
+    pub open_cpus: u64,
+    /// The site's own forecast, for one such task.
+    pub wait_s: f64,
+    pub run_s: f64,
+    /// For fetching its inputs and delivering its outputs.
+    pub transfer_s: f64,
+    /// Failure rate times time, summed over the site and its link. The attempt survives with chance e^−exposure.
+    pub exposure: f64,
+}
+
+impl Fit {
+    /// How long the task holds its CPUs.
+    pub fn time_s(&self) -> f64 {
+        self.run_s + self.transfer_s
+    }
+}
+
+/// A ready task and a site for it.
+pub struct Pair<'a> {
+    pub level_s: f64,
+    pub weight_s: f64,
+    /// From now, behind the workflow's own tasks that are bound for the site.
+    pub start_s: f64,
+    pub fit: &'a Fit,
+}
