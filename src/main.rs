@@ -8,6 +8,7 @@ mod service;
 mod sim;
 mod units;
 mod up;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -32,6 +33,8 @@ enum Command {
     Status(member::status::Args),
     Logs(member::logs::Args),
     Cancel(member::cancel::Args),
+    Rerun(member::rerun::Args),
+    Workflow(workflow::Args),
     Explain(member::explain::Args),
     Usage(member::usage::Args),
     Sites(member::sites::Args),
@@ -52,6 +55,8 @@ impl Command {
             Self::Up(args) => args.run(),
             Self::Down(args) => args.run(),
             Self::Submit(args) => return block_on(args.run()),
+            Self::Rerun(args) => return block_on(args.run()),
+            Self::Workflow(args) => return block_on(args.run()),
             Self::Jobs(args) => block_on(args.run()),
             Self::Status(args) => block_on(args.run()),
             Self::Logs(args) => block_on(args.run()),

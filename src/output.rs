@@ -86,6 +86,11 @@ pub fn duration(duration: Duration) -> String {
     humantime::format_duration(rounded).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
 }
 
+/// A moment in UTC, to the second.
+pub fn moment(at: gridmoot_api::Timestamp) -> String {
+    at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
+}
+
 /// The time from one moment to another, or to now.
 pub fn elapsed(from: gridmoot_api::Timestamp, to: Option<gridmoot_api::Timestamp>) -> String {
     duration((to.unwrap_or_else(chrono::Utc::now) - from).to_std().unwrap_or_default())

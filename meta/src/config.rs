@@ -12,6 +12,8 @@ use gridmoot_policy::meta::MetaSettings;
 use serde::Deserialize;
 use url::Url;
 
+use crate::workflows::WorkflowSettings;
+
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// Everything that a meta-broker is told. It has no `Debug`, as the database's URL may hold a password.
@@ -23,6 +25,7 @@ pub struct Config {
     pub listen: ListenConfig,
     pub database: DatabaseConfig,
     pub policy: MetaSettings,
+    pub workflows: WorkflowSettings,
     pub limits: Limits,
     pub retention: Retention,
     /// The federations that this one joins, each under a name of its admin's choosing.

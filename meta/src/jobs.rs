@@ -6,6 +6,7 @@ use actix_web::http::StatusCode;
 use gridmoot_api::audit::AuditAction;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::Job;
+use gridmoot_api::name::{UserName, VoName};
 use gridmoot_api::problem::FieldError;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_platform::database::json;
@@ -27,16 +28,22 @@ pub const KEY_HEADER: &str = "Idempotency-Key";
 pub fn draft(caller: &Identity, spec: JobSpec, key: Option<&[u8]>) -> Result<NewJob, HttpError> {
     let (vo, user) = caller.member()?;
     spec.validate()?;
-    // Names hold no NUL, so no two owners' keys can meet.
-    let key = key.map(|key| {
-        let hash = Sha256::new_with_prefix(format!("{vo}\0{user}\0")).chain_update(key).finalize();
-        Uuid::from_slice(&hash[..16]).expect("that is 16 bytes")
-    });
     Ok(NewJob {
-        key,
+        key: key.map(|key| owned_key(vo, user, key)),
         traceparent: telemetry::traceparent(&Span::current()),
         ..NewJob::new(vo.clone(), user.clone(), spec)
     })
+}
+
+/// An idempotency key as it is stored. Names hold no NUL, so no two owners' keys can meet.
+pub fn owned_key(vo: &VoName, user: &UserName, key: &[u8]) -> Uuid {
+    digest(&[format!("{vo}\0{user}\0").as_bytes(), key])
+}
+
+/// A hash that fits a `uuid` column.
+pub fn digest(parts: &[&[u8]]) -> Uuid {
+    let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    Uuid::from_slice(&hash[..16]).expect("that is 16 bytes")
 }
 
 /// Returns once the job is durable. If its key has been used, returns the first job.

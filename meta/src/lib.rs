@@ -4,6 +4,7 @@
 //! through `registry`, and leaves every change of a job to `engine`, which `failover` runs in one process at a time.
 
 mod app;
+mod arrays;
 mod auth;
 mod config;
 mod engine;
@@ -17,6 +18,8 @@ mod routes;
 mod service;
 mod store;
 mod watchers;
+mod workflows;
 
 pub use self::config::{Config, Limits, PeerConfig, Retention};
 pub use self::service::{ADMIN_TOKEN_FILE, start};
+pub use self::workflows::WorkflowSettings;

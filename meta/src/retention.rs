@@ -26,6 +26,7 @@ pub async fn run(app: &App) -> Infallible {
 #[tracing::instrument(level = "debug", skip_all)]
 async fn sweep(app: &App) -> Stored<()> {
     let (mut db, retention) = (app.database.get().await?, &app.config.retention);
+    store::workflows::delete_ended(&mut db, ago(retention.jobs)).await?;
     let mut from = JobId::from_number(0);
     while let Some(&last) = store::retention::delete_jobs(&mut db, ago(retention.jobs), from).await?.iter().max() {
         from = last;

@@ -1,5 +1,7 @@
 //! `gridmoot cancel`
 
+use std::fmt::Display;
+
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
 use gridmoot_api::id::JobId;
@@ -35,8 +37,8 @@ impl Args {
         }
         match jobs.as_slice() {
             [] => {}
-            [job] if self.jobs.len() == 1 => self.format.print(job, outcome)?,
-            _ => self.format.print(&jobs, |jobs| jobs.iter().map(outcome).collect::<Vec<_>>().join("\n"))?,
+            [job] if self.jobs.len() == 1 => self.format.print(job, job_outcome)?,
+            _ => self.format.print(&jobs, |jobs| jobs.iter().map(job_outcome).collect::<Vec<_>>().join("\n"))?,
         }
         if !failures.is_empty() {
             bail!(output::inert(&failures.join("; ")));
@@ -45,10 +47,15 @@ impl Args {
     }
 }
 
-fn outcome(job: &Job) -> String {
-    match job.state {
-        JobState::Cancelled => format!("{} is cancelled", job.id),
-        state if state.is_final() => format!("{} had already {state}", job.id),
-        _ => format!("{} is being cancelled", job.id),
+fn job_outcome(job: &Job) -> String {
+    outcome(job.id, job.state)
+}
+
+/// What has come of cancelling a job or a workflow.
+pub fn outcome(id: impl Display, state: JobState) -> String {
+    match state {
+        JobState::Cancelled => format!("{id} is cancelled"),
+        state if state.is_final() => format!("{id} had already {state}"),
+        _ => format!("{id} is being cancelled"),
     }
 }

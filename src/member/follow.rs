@@ -12,8 +12,8 @@ use gridmoot_api::job::{Job, LogRange, LogStream};
 
 use super::Patience;
 
-const OUTAGE: Duration = Duration::from_secs(600);
-const LONG_POLL_S: u32 = 50;
+pub const OUTAGE: Duration = Duration::from_secs(600);
+pub const LONG_POLL_S: u32 = 50;
 
 /// Waits for a job's end.
 pub async fn end(client: &Client, id: JobId) -> Result<Job> {

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use comfy_table::Cell;
+use gridmoot_api::array::ElementFilter;
 use gridmoot_api::ending::Reason;
+use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Job, JobFilter, JobPage, JobState};
 use gridmoot_api::limits::PAGE_JOBS;
 use gridmoot_api::name::{SiteName, UserName};
@@ -28,6 +30,9 @@ pub struct Args {
     /// Only jobs whose name starts with this
     #[arg(short, long)]
     name: Option<String>,
+    /// List this array's elements instead, in order of index
+    #[arg(long, value_name = "ID", conflicts_with_all = ["site", "user", "name"])]
+    array: Option<JobId>,
     /// Show at most this many
     #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
@@ -50,7 +55,13 @@ impl Args {
         let mut jobs = Vec::new();
         loop {
             filter.limit = Some(wanted.min(PAGE_JOBS));
-            let page = client.jobs(&filter).await?;
+            let page = match self.array {
+                None => client.jobs(&filter).await?,
+                Some(array) => {
+                    let JobFilter { state, limit, cursor, .. } = filter.clone();
+                    client.elements(array, &ElementFilter { state, limit, cursor }).await?
+                }
+            };
             wanted = wanted.saturating_sub(page.jobs.len() as u32);
             jobs.extend(page.jobs);
             filter.cursor = page.next_cursor;
@@ -61,7 +72,7 @@ impl Args {
         let list = JobPage { jobs, next_cursor: filter.cursor };
         self.format.print(&list, |list| table(&list.jobs))?;
         if !self.format.json && list.next_cursor.is_some() {
-            output::note("there are older jobs: raise --limit, or give --all");
+            output::note("there are more jobs: raise --limit, or give --all");
         }
         Ok(())
     }
@@ -76,6 +87,11 @@ fn table(jobs: &[Job]) -> String {
 
 fn row(job: &Job) -> [Cell; 8] {
     let label = job.spec.name.as_deref().map_or_else(|| command_line(&job.spec.command), output::inert);
+    let label = match (job.spec.array_index(), job.elements) {
+        (Some(index), _) => format!("[{index}] {label}"),
+        (_, Some(elements)) => format!("[{}/{} ended] {label}", elements.ended(), elements.total()),
+        _ => label,
+    };
     let exit = match job.reason {
         Some(Reason::Exited | Reason::Cancelled) | None => output::or_dash(job.exit_code),
         Some(reason) => <&str>::from(reason).into(),

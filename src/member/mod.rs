@@ -5,6 +5,8 @@ pub mod explain;
 mod follow;
 pub mod jobs;
 pub mod logs;
+pub mod progress;
+pub mod rerun;
 pub mod sites;
 pub mod status;
 pub mod submit;
@@ -59,7 +61,16 @@ impl Patience {
     }
 }
 
-fn state_cell(state: JobState) -> Cell {
+/// Submits under an idempotency key, which makes it safe to send again when the answer is lost.
+pub async fn submit_once<T>(
+    key: Option<String>,
+    submit: impl AsyncFn(&str) -> Result<T, ClientError>,
+) -> Result<T, ClientError> {
+    let key = key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+    Patience::new(Duration::from_secs(3)).call(async || submit(&key).await).await
+}
+
+pub fn state_cell(state: JobState) -> Cell {
     let cell = Cell::new(state);
     match state {
         JobState::Running => cell.fg(Color::Cyan),

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::SecondsFormat;
 use comfy_table::Cell;
-use gridmoot_api::Timestamp;
 use gridmoot_api::ending::Usage;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::Job;
@@ -13,7 +11,7 @@ use gridmoot_api::spec::Resources;
 
 use super::{command_line, follow, state_cell};
 use crate::connection::Connection;
-use crate::output::{self, Format};
+use crate::output::{self, Format, moment};
 
 /// Show one job
 #[derive(clap::Args)]
@@ -40,11 +38,12 @@ impl Args {
 }
 
 fn describe(job: &Job) -> String {
-    let moment = |at: Timestamp| at.to_rfc3339_opts(SecondsFormat::Secs, true);
     let cancelling = (job.cancel_requested && !job.state.is_final()).then(|| "being cancelled".into());
     let started = |at| format!("{}, after {}", moment(at), output::elapsed(job.submitted_at, Some(at)));
     let facts = [
         ("Result", job.message.as_deref().map(output::inert).or(cancelling)),
+        ("Elements", job.elements.map(|elements| elements.to_string())),
+        ("Index", job.spec.array_index().map(|index| index.to_string())),
         ("Name", job.spec.name.as_deref().map(output::inert)),
         ("Command", Some(command_line(&job.spec.command))),
         ("Owner", Some(format!("{} of {}", job.user, job.vo))),

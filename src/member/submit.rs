@@ -1,11 +1,12 @@
 //! `gridmoot submit`
 
 use std::io::{stderr, stdout};
+use std::num::ParseIntError;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gridmoot_api::array::ArraySpec;
 use gridmoot_api::client::Client;
 use gridmoot_api::ending::Reason;
 use gridmoot_api::job::{Job, JobState, LogStream};
@@ -13,7 +14,7 @@ use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_platform::config;
 
-use super::{Patience, explain, follow};
+use super::{explain, follow, progress, submit_once};
 use crate::connection::Connection;
 use crate::output::{self, Format};
 use crate::units;
@@ -92,9 +93,22 @@ struct Description {
     /// Start the command again, up to this many times, if it fails or is lost
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
+    /// Run N copies, each with its index from 0 in GRIDMOOT_ARRAY_INDEX; or name the indices, as in 1-9 or 3,7,20-80:10
+    #[arg(long, value_name = "N", value_parser = array)]
+    array: Option<ArraySpec>,
+    /// Keep at most this many of the array's elements queued or running
+    #[arg(long, value_name = "N")]
+    max_running: Option<u32>,
     /// Order among your own jobs, from -1000 to 1000, highest first
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
+}
+
+fn array(text: &str) -> Result<ArraySpec, ParseIntError> {
+    Ok(match text.contains(['-', ',']) {
+        true => ArraySpec { indices: Some(text.into()), ..ArraySpec::default() },
+        false => ArraySpec { count: Some(text.parse()?), ..ArraySpec::default() },
+    })
 }
 
 impl Description {
@@ -125,6 +139,10 @@ impl Description {
         spec.params.extend(self.params);
         spec.retries = self.retries.unwrap_or(spec.retries);
         spec.priority = self.priority.unwrap_or(spec.priority);
+        spec.array = self.array.or(spec.array);
+        if let Some(cap) = self.max_running {
+            spec.array.as_mut().context("--max-running is for an array; give --array too")?.max_running = Some(cap);
+        }
         spec.validate()?;
         Ok(spec)
     }
@@ -137,19 +155,22 @@ impl Args {
         if self.dry_run {
             return explain::dry_run(&client, &spec, self.format).await.map(|()| ExitCode::SUCCESS);
         }
-        // The key makes it safe to send the job again when the answer is lost.
-        let key = self.idempotency_key.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let job = Patience::new(Duration::from_secs(3)).call(async || client.submit(&spec, Some(&key)).await).await?;
-        if !self.wait {
-            self.format.print(&job, |job| job.id)?;
-            return Ok(ExitCode::SUCCESS);
-        }
-        tokio::select! {
-            ended = attend(&client, &job, self.format) => ended.map(|job| exit_status(&job).into()),
-            _ = tokio::signal::ctrl_c() => {
-                output::note(format!("the job goes on; to stop it, run: gridmoot cancel {}", job.id));
-                Ok(ExitCode::from(130))
-            }
+        let job = submit_once(self.idempotency_key, async |key| client.submit(&spec, Some(key)).await).await?;
+        conclude(&client, &job, self.wait, self.format).await
+    }
+}
+
+/// Prints a new job's id, or with `wait` attends it.
+pub async fn conclude(client: &Client, job: &Job, wait: bool, format: Format) -> Result<ExitCode> {
+    if !wait {
+        format.print(job, |job| job.id)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    tokio::select! {
+        ended = attend(client, job, format) => ended.map(|job| exit_status(&job).into()),
+        _ = tokio::signal::ctrl_c() => {
+            output::note(format!("the job goes on; to stop it, run: gridmoot cancel {}", job.id));
+            Ok(ExitCode::from(130))
         }
     }
 }
@@ -158,6 +179,10 @@ impl Args {
 async fn attend(client: &Client, job: &Job, format: Format) -> Result<Job> {
     if console::user_attended_stderr() {
         output::note(format!("submitted {}", job.id));
+    }
+    if job.spec.array.is_some() {
+        let wait = async |wait_s| client.wait(job.id, wait_s).await;
+        progress::until_end(wait, |array| (array.state, array.elements.unwrap_or_default())).await?;
     }
     let output: Box<dyn std::io::Write> = if format.json { Box::new(stderr()) } else { Box::new(stdout()) };
     let (job, (), ()) = tokio::try_join!(
@@ -171,6 +196,9 @@ async fn attend(client: &Client, job: &Job, format: Format) -> Result<Job> {
     if job.state != JobState::Succeeded {
         let message = output::inert(job.message.as_deref().unwrap_or_default());
         output::note(format!("job {} {}: {message}", job.id, job.state));
+        if job.spec.array.is_some() {
+            output::note(format!("to run what is left: gridmoot rerun {}", job.id));
+        }
     }
     Ok(job)
 }

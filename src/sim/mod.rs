@@ -38,7 +38,7 @@ impl Args {
 }
 
 /// Parses the name of an algorithm, and lists the names in help and in errors.
-fn named<T>() -> impl TypedValueParser<Value = T>
+pub fn named<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantArray + ToString + FromStr<Err = strum::ParseError> + Clone + Send + Sync,
 {

@@ -2,6 +2,7 @@
 //! They are one program because each more would be linked separately.
 
 mod adapters;
+mod arrays;
 mod cli;
 mod crashes;
 mod failover;
@@ -11,3 +12,4 @@ mod sharing;
 mod slurm;
 mod support;
 mod trust;
+mod workflows;

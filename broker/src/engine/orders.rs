@@ -30,7 +30,7 @@ impl Engine {
             return;
         }
         let workplace = self.workplaces.get(&offer.vo).ok_or_else(|| format!("it does not accept the VO {}", offer.vo));
-        match offer.spec.validate().map_err(|error| error.to_string()).and(workplace.cloned()) {
+        match offer.spec.validate_offer().map_err(|error| error.to_string()).and(workplace.cloned()) {
             Ok(workplace) => {
                 self.tell_core(SiteEvent::Offer { attempt, job: job_of(&offer), terms: offer.terms.clone() });
                 self.attempts.insert(attempt, Attempt::new(offer, workplace));

@@ -23,13 +23,13 @@ impl Engine {
         while std::mem::take(&mut has_news) {
             self.withdraw_guests();
             for action in self.core.poll_actions(self.now.timestamp()) {
-                has_news |= self.act(action);
+                has_news |= self.act_on_flow(action);
             }
         }
     }
 
     /// Returns whether it told the core anything.
-    fn act(&mut self, action: MetaAction) -> bool {
+    pub(super) fn act(&mut self, action: MetaAction) -> bool {
         match action {
             MetaAction::Offer { attempt: id, site, terms, placement } => {
                 tracing::debug!(attempt = %id, %site, "offered, to the site {placement}");

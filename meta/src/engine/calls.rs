@@ -12,11 +12,14 @@ use gridmoot_api::problem::FieldError;
 use gridmoot_api::site::Site;
 use gridmoot_api::summary::Summary;
 use gridmoot_api::sync::{MAX_WAIT_MS, Order, SyncRequest, SyncResponse};
+use gridmoot_api::workflow::WorkflowId;
 use gridmoot_platform::http::HttpError;
+use gridmoot_policy::workflow::Forecast;
 use serde::{Deserialize, Serialize};
 
 use crate::store::peering::Position;
 use crate::store::submissions::NewJob;
+use crate::store::workflows::NewWorkflow;
 
 /// Ties a call to the type of its answer.
 pub trait Request {
@@ -63,6 +66,12 @@ calls! {
     Submit(Arc<NewJob>) -> JobId;
     /// Does nothing to a job that has ended.
     Cancel(JobId) -> ();
+    /// Admits a workflow, or its next round. The answer is its id, or that of the one that has its idempotency key.
+    StartWorkflow(Arc<NewWorkflow>) -> WorkflowId;
+    /// Does nothing to a workflow that has ended.
+    CancelWorkflow(WorkflowId) -> ();
+    /// The answer is `None` for a workflow that has ended.
+    ForecastWorkflow(WorkflowId) -> Option<Forecast>;
     /// A site's call, whose logs are already stored: its chunks hold no bytes.
     Exchange(Arc<SyncRequest>) -> SyncResponse;
     /// Reads sites and VOs again.

@@ -108,7 +108,7 @@ impl Engine {
         // Retries are the business of the job's own federation, and the sites that it names are that one's.
         let mut spec = JobSpec { retries: 0, ..offer.spec.clone() };
         spec.requires.sites.clear();
-        spec.validate().map_err(|error| (Refusal::Unfit, error.to_string()))?;
+        spec.validate_offer().map_err(|error| (Refusal::Unfit, error.to_string()))?;
         let new = NewJob::new(offer.vo.clone(), visitor(&offer.user, peer), spec);
         let new =
             Arc::new(NewJob { traceparent: offer.traceparent.clone().filter(|text| !text.contains('\0')), ..new });

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gridmoot_api::id::JobId;
+use gridmoot_api::name::VoName;
 use gridmoot_policy::Job;
 use gridmoot_policy::meta::{Admission, MetaEvent};
 use rustc_hash::FxHashMap;
@@ -54,14 +55,20 @@ impl Engine {
     /// Puts a job that is known to be new into the batch and the pool. `job` is the core's view of it.
     pub(super) fn admit(&mut self, new: Arc<NewJob>, job: Job, admission: &Admission) -> Result<(), Rejection> {
         admission.check(&job).map_err(Rejection::Unrunnable)?;
-        let limit = self.app.config.limits.jobs_per_vo;
-        let unfinished = self.unfinished.entry(job.vo.clone()).or_default();
-        if *unfinished >= limit {
-            return Err(Rejection::TooManyJobs { vo: job.vo, limit });
-        }
-        *unfinished += 1;
+        self.count_in(&job.vo, 1)?;
+        self.open_array(&new, new.spec.elements(), None);
         self.batch.new_jobs.push(new);
         self.tell(MetaEvent::Submitted(job));
+        Ok(())
+    }
+
+    /// Counts new jobs against their VO's limit, if they all fit.
+    pub(super) fn count_in(&mut self, vo: &VoName, jobs: u64) -> Result<(), Rejection> {
+        let (unfinished, limit) = (self.unfinished.entry(vo.clone()).or_default(), self.app.config.limits.jobs_per_vo);
+        if *unfinished + jobs > limit {
+            return Err(Rejection::TooManyJobs { vo: vo.clone(), limit });
+        }
+        *unfinished += jobs;
         Ok(())
     }
 

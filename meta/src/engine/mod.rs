@@ -7,6 +7,7 @@
 mod actions;
 pub mod calls;
 mod delivery;
+mod flows;
 mod guests;
 mod handle;
 mod intake;
@@ -25,13 +26,18 @@ use gridmoot_api::Timestamp;
 use gridmoot_api::id::JobId;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::share::Share;
-use gridmoot_policy::meta::{MetaCore, MetaEvent};
+use gridmoot_policy::meta::MetaEvent;
+use gridmoot_policy::workflow::FlowCore;
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
-use self::calls::{Answer, Call, Cancel, DryRun, Exchange, Explain, Obey, Rejection, ShowTo, Submit};
+use self::calls::{
+    Answer, Call, Cancel, CancelWorkflow, DryRun, Exchange, Explain, ForecastWorkflow, Obey, Rejection, ShowTo,
+    StartWorkflow, Submit,
+};
+use self::flows::OpenArray;
 use self::guests::Guests;
 use self::handle::Envelope;
 pub use self::handle::{EngineHandle, QUEUE, Reply, Route};
@@ -50,7 +56,7 @@ pub struct Engine {
     app: Arc<App>,
     /// The session that holds the decider's lock.
     db: Connection,
-    core: MetaCore,
+    core: FlowCore,
     /// When this turn began.
     now: Timestamp,
     links: BTreeMap<SiteName, Link>,
@@ -59,6 +65,7 @@ pub struct Engine {
     unfinished: FxHashMap<VoName, u64>,
     /// Each job's open attempt.
     open: FxHashMap<JobId, Attempt>,
+    arrays: FxHashMap<JobId, OpenArray>,
     guests: Guests,
     batch: Batch,
     /// Answers that wait for the batch to commit.
@@ -97,6 +104,14 @@ impl Engine {
                     self.cancel(job);
                     self.answers.push((reply, Ok(Answer::Cancel(()))));
                 }
+                Call::StartWorkflow(StartWorkflow(workflow)) => {
+                    let admitted = self.start_workflow(workflow).await?;
+                    self.answers.push((reply, admitted.map(Answer::StartWorkflow)));
+                }
+                Call::CancelWorkflow(CancelWorkflow(workflow)) => {
+                    self.cancel_workflow(workflow);
+                    self.answers.push((reply, Ok(Answer::CancelWorkflow(()))));
+                }
                 Call::Refresh(_) => {
                     self.refresh().await?;
                     self.answers.push((reply, Ok(Answer::Refresh(()))));
@@ -106,9 +121,11 @@ impl Engine {
                     self.answers.push((reply, Ok(Answer::Obey(()))));
                 }
                 Call::Exchange(Exchange(request)) => self.exchange(&request, reply),
-                Call::ListSites(_) | Call::Explain(_) | Call::DryRun(_) | Call::ShowTo(_) => {
-                    questions.push((call, reply))
-                }
+                Call::ListSites(_)
+                | Call::Explain(_)
+                | Call::DryRun(_)
+                | Call::ShowTo(_)
+                | Call::ForecastWorkflow(_) => questions.push((call, reply)),
             }
         }
         if self.next_tick <= Instant::now() {
@@ -131,6 +148,7 @@ impl Engine {
         match question {
             Call::Explain(Explain(job)) => Ok(Answer::Explain(self.core.explain(now, job))),
             Call::DryRun(DryRun(job)) => Ok(Answer::DryRun(self.core.dry_run(now, &job.for_policy()))),
+            Call::ForecastWorkflow(ForecastWorkflow(id)) => Ok(Answer::ForecastWorkflow(self.core.forecast(now, id))),
             Call::ShowTo(ShowTo(peer)) => self.show_to(&peer).map(Answer::ShowTo),
             _ => Ok(Answer::ListSites(self.sites())),
         }
@@ -150,7 +168,10 @@ impl Engine {
             for job in ended {
                 self.unfinished.entry(job.vo).and_modify(|count| *count = count.saturating_sub(1));
             }
-            self.app.watchers.wake(batch.jobs.keys().copied());
+            // Those who wait for an array or a workflow care for its end, not for each step of its parts.
+            let jobs = batch.jobs.iter().filter(|(_, job)| job.elements.is_none() || job.ended_at.is_some());
+            let workflows = batch.workflows.values().filter(|workflow| workflow.ended_at.is_some());
+            self.app.watchers.wake(jobs.map(|(id, _)| *id).chain(workflows.map(|workflow| workflow.id.into())));
             batch.peering.positions.keys().for_each(|peer| self.app.peers.wake(peer));
         }
         // Callers take their jobs back, which costs a copy while the batch still shares them.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gridmoot_policy::meta::{MetaCore, MetaEvent, OpenAttempt, Progress};
+use gridmoot_policy::workflow::FlowCore;
 use tokio::time::Instant;
 
 use super::Engine;
@@ -22,13 +23,14 @@ impl Engine {
         let mut engine = Self {
             app,
             db,
-            core,
+            core: FlowCore::new(core),
             guests,
             now,
             links: Default::default(),
             shares: Default::default(),
             unfinished: Default::default(),
             open: Default::default(),
+            arrays: Default::default(),
             batch: Default::default(),
             answers: Default::default(),
             due: Default::default(),
@@ -39,6 +41,7 @@ impl Engine {
         engine.refresh().await?;
         restore::past_runs(&mut engine.db, |run| engine.core.handle(now.timestamp(), run)).await?;
         engine.restore_attempts().await?;
+        engine.restore_flows().await?;
         engine.restore_jobs().await?;
         engine.refresh().await?;
         engine.greet_peers();

@@ -35,9 +35,10 @@ async fn explain_job(app: Data<App>, caller: Caller, request: HttpRequest) -> An
     }
     let job = jobs::find(&app, scope, id).await?;
     let last = store::attempts::of_job(&mut *app.database.get().await?, id).await?.pop();
-    let standing = match last.filter(|_| job.started_at.is_some()) {
-        Some(last) => Standing::Ran { site: last.site, placement: last.placement },
-        None => Standing::NeverRan { ending: job.message.unwrap_or_else(|| job.state.to_string()) },
+    let standing = match (job.elements, last.filter(|_| job.started_at.is_some())) {
+        (Some(elements), _) => Standing::Array { elements },
+        (_, Some(last)) => Standing::Ran { site: last.site, placement: last.placement },
+        _ => Standing::NeverRan { ending: job.message.unwrap_or_else(|| job.state.to_string()) },
     };
     Ok(Json(Explanation {
         message: standing.to_string(),

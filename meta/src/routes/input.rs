@@ -5,10 +5,15 @@ use std::str::FromStr;
 
 use actix_web::HttpRequest;
 use actix_web::web::Payload;
+use gridmoot_api::id::JobId;
+use gridmoot_api::job::JobState;
 use gridmoot_api::limits;
 use gridmoot_api::problem::FieldError;
 use gridmoot_platform::http::{HttpError, read_json};
 use serde::de::DeserializeOwned;
+use strum::VariantArray;
+
+use crate::jobs::KEY_HEADER;
 
 const SMALL_BODY_BYTES: usize = 16 << 10;
 const DEFAULT_PAGE: u32 = 100;
@@ -19,7 +24,7 @@ pub fn segment<T: FromStr>(request: &HttpRequest, name: &str, kind: &str) -> Res
     text.parse().map_err(|_| HttpError::not_found(format!("there is no {kind} {text}")))
 }
 
-pub fn job_id(request: &HttpRequest) -> Result<gridmoot_api::id::JobId, HttpError> {
+pub fn job_id(request: &HttpRequest) -> Result<JobId, HttpError> {
     segment(request, "id", "job")
 }
 
@@ -35,6 +40,28 @@ pub fn list<T: FromStr>(field: &str, text: &str, choices: &[impl Display]) -> Re
         FieldError::new(field, format!("{word:?} is not one of {}", choices.join(", ")))
     };
     text.split(',').map(str::trim).map(|word| word.parse().map_err(|_| unknown(word))).collect()
+}
+
+/// The `state` of a list of jobs. Without it, all.
+pub fn states(text: Option<&str>) -> Result<Vec<JobState>, FieldError> {
+    let mut states = text.map_or(Ok(JobState::VARIANTS.to_vec()), |text| list("state", text, JobState::VARIANTS))?;
+    states.sort();
+    states.dedup();
+    Ok(states)
+}
+
+/// The `cursor` of a list of jobs.
+pub fn cursor(text: Option<String>) -> Result<Option<JobId>, FieldError> {
+    let cursor = text.map(|text| text.parse()).transpose();
+    cursor.map_err(|_| FieldError::new("cursor", "must be the next_cursor of an earlier page"))
+}
+
+pub fn idempotency_key(request: &HttpRequest) -> Result<Option<&[u8]>, FieldError> {
+    let key = request.headers().get(KEY_HEADER).map(|key| key.as_bytes());
+    if key.is_some_and(|key| !(1..=limits::LABEL_BYTES).contains(&key.len())) {
+        return Err(FieldError::new(KEY_HEADER, format!("must be 1 to {} bytes long", limits::LABEL_BYTES)));
+    }
+    Ok(key)
 }
 
 /// The `limit` of a list.

@@ -1,26 +1,19 @@
 //! `/v1/jobs`
 
-use std::time::Duration;
-
-use actix_web::http::header;
 use actix_web::web::{Data, Json, Payload};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use gridmoot_api::id::JobId;
-use gridmoot_api::job::{Job, JobFilter, JobPage, JobState, JobWait};
+use gridmoot_api::job::{Job, JobFilter, JobPage, JobWait};
 use gridmoot_api::limits;
 use gridmoot_api::problem::FieldError;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_platform::http::{HttpError, read_json, read_query};
-use strum::VariantArray;
-use tokio::time::{Instant, sleep_until};
 
-use super::{Answer, input};
+use super::{Answer, created, input};
 use crate::app::App;
 use crate::auth::Caller;
-use crate::jobs::{self, KEY_HEADER};
+use crate::jobs;
 use crate::store::listing::{self, Selection};
-
-const LONGEST_WAIT_S: u32 = 60;
 
 routes!(submit_job, list_jobs, get_job, cancel_job);
 
@@ -41,13 +34,10 @@ async fn submit_job(
     body: Payload,
 ) -> Result<HttpResponse, HttpError> {
     caller.member()?;
-    let key = request.headers().get(KEY_HEADER).map(|key| key.as_bytes());
-    if key.is_some_and(|key| !(1..=limits::LABEL_BYTES).contains(&key.len())) {
-        return Err(FieldError::new(KEY_HEADER, format!("must be 1 to {} bytes long", limits::LABEL_BYTES)).into());
-    }
+    let key = input::idempotency_key(&request)?;
     let spec = read_json(&request, body, limits::JOB_BYTES).await?;
     let job = jobs::submit(&app, jobs::draft(&caller, spec, key)?).await?;
-    Ok(HttpResponse::Created().insert_header((header::LOCATION, format!("/v1/jobs/{}", job.id))).json(job))
+    Ok(created(format!("/v1/jobs/{}", job.id), &job))
 }
 
 /// List jobs, newest first
@@ -58,14 +48,7 @@ async fn submit_job(
 async fn list_jobs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<JobPage> {
     let scope = caller.scope()?;
     let filter: JobFilter = read_query(&request)?;
-    let mut states = match &filter.state {
-        Some(states) => input::list("state", states, JobState::VARIANTS)?,
-        None => JobState::VARIANTS.to_vec(),
-    };
-    states.sort();
-    states.dedup();
-    let before = filter.cursor.map(|cursor| cursor.parse()).transpose();
-    let before = before.map_err(|_| FieldError::new("cursor", "must be the next_cursor of an earlier page"))?;
+    let (states, before) = (input::states(filter.state.as_deref())?, input::cursor(filter.cursor)?);
     if filter.name.as_ref().is_some_and(|name| name.contains('\0')) {
         return Err(FieldError::new("name", "holds a NUL character").into());
     }
@@ -83,20 +66,8 @@ async fn list_jobs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answ
 #[get("/v1/jobs/{id}")]
 async fn get_job(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<Job> {
     let (scope, id) = (caller.scope()?, input::job_id(&request)?);
-    let wait_s = read_query::<JobWait>(&request)?.wait_s.unwrap_or(0).min(LONGEST_WAIT_S);
-    let deadline = Instant::now() + Duration::from_secs(wait_s.into());
-    let mut watch = app.watchers.watch(id);
-    loop {
-        let job = jobs::find(&app, scope, id).await?;
-        if job.state.is_final() || Instant::now() >= deadline || app.stopping.is_cancelled() {
-            return Ok(Json(job));
-        }
-        tokio::select! {
-            () = watch.changed() => {}
-            () = sleep_until(deadline) => {}
-            () = app.stopping.cancelled() => {}
-        }
-    }
+    let find = async || jobs::find(&app, scope, id).await;
+    Ok(Json(app.wait_for_end(id, read_query::<JobWait>(&request)?.wait_s, find, |job| job.state).await?))
 }
 
 /// Cancel a job

@@ -3,7 +3,7 @@
 use actix_web::http::header;
 use actix_web::web::{Bytes, Data};
 use actix_web::{HttpRequest, HttpResponse, get};
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::job::{LogRange, LogStream};
 use gridmoot_platform::http::{HttpError, read_query};
@@ -12,13 +12,14 @@ use super::input;
 use crate::app::App;
 use crate::auth::{self, Caller};
 use crate::watchers::Watch;
-use crate::{jobs, store};
+use crate::{arrays, jobs, store};
 
 routes!(get_log);
 
 /// Read what a job wrote
 ///
-/// The log is that of the job's latest attempt. A followed log goes on into each retry's.
+/// The log is that of the job's latest attempt. A followed log goes on into each retry's. An array's log
+/// is those of its elements, in order of index.
 #[utoipa::path(
     tag = "Jobs",
     params(("id" = JobId, Path), ("stream" = inline(LogStream), Path), LogRange),
@@ -28,13 +29,17 @@ routes!(get_log);
 async fn get_log(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
     let (scope, id) = (caller.owner_scope()?, input::job_id(&request)?);
     let stream = input::segment(&request, "stream", "log")?;
-    let LogRange { offset, follow } = read_query(&request)?;
-    let watch = follow.then(|| app.watchers.watch(id));
-    let attempt = AttemptId { job: id, number: jobs::find(&app, scope, id).await?.attempts };
-    let reader = Reader { app, request, attempt, stream, offset, has_read: false, watch };
-    let body = stream::try_unfold(reader, async |mut reader| {
-        Ok::<_, HttpError>(reader.next().await?.map(|bytes| (bytes, reader)))
-    });
+    let range: LogRange = read_query(&request)?;
+    let watch = range.follow.then(|| app.watchers.watch(id));
+    let job = jobs::find(&app, scope, id).await?;
+    let body = if job.spec.array.is_some() {
+        arrays::log(app, id, stream, range).boxed_local()
+    } else {
+        let attempt = AttemptId { job: id, number: job.attempts };
+        let reader = Reader { app, request, attempt, stream, offset: range.offset, has_read: false, watch };
+        let next = async |mut reader: Reader| Ok(reader.next().await?.map(|bytes| (bytes, reader)));
+        stream::try_unfold(reader, next).boxed_local()
+    };
     // A job chooses these bytes, so no browser may take them for a page.
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")

@@ -14,6 +14,7 @@ macro_rules! routes {
 }
 
 mod accounting;
+mod arrays;
 mod explain;
 mod health;
 mod input;
@@ -24,16 +25,24 @@ mod sites;
 mod sync;
 mod tokens;
 mod vos;
+mod workflows;
 
 use std::sync::Arc;
 
+use actix_web::HttpResponse;
+use actix_web::http::header;
 use actix_web::web::{Data, Json, ServiceConfig};
 use gridmoot_platform::http::HttpError;
+use serde::Serialize;
 use utoipa::OpenApi;
 
 use crate::app::App;
 
 type Answer<T> = Result<Json<T>, HttpError>;
+
+fn created(location: String, body: &impl Serialize) -> HttpResponse {
+    HttpResponse::Created().insert_header((header::LOCATION, location)).json(body)
+}
 
 macro_rules! resources {
     ($($resource:ident),+) => {
@@ -49,4 +58,4 @@ macro_rules! resources {
 }
 
 // Routes are tried in this order, so the busiest come first.
-resources!(jobs, sync, logs, explain, sites, vos, tokens, accounting, health, openapi);
+resources!(jobs, sync, logs, explain, arrays, workflows, sites, vos, tokens, accounting, health, openapi);

@@ -12,6 +12,7 @@ use gridmoot_api::Timestamp;
 use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::job::JobState;
 use gridmoot_api::name::{SiteName, VoName};
+use gridmoot_api::workflow::WorkflowId;
 use gridmoot_platform::database::{Parsed, json};
 use gridmoot_platform::database::{query, statement};
 use serde::Serialize;
@@ -19,12 +20,15 @@ use uuid::Uuid;
 
 use super::attempts::Attempt;
 use super::submissions::{self, NewJob};
+use super::workflows::{self, NewWorkflow, WorkflowChange};
 use super::{Connection, Stored, peering};
 
 #[derive(Default)]
 pub struct Batch {
     pub new_jobs: Vec<Arc<NewJob>>,
     pub jobs: BTreeMap<JobId, JobChange>,
+    pub new_workflows: Vec<Arc<NewWorkflow>>,
+    pub workflows: BTreeMap<WorkflowId, WorkflowChange>,
     pub attempts: BTreeMap<AttemptId, Attempt>,
     pub runs: Vec<Run>,
     pub sites: BTreeMap<SiteName, SiteChange>,
@@ -44,6 +48,7 @@ pub struct JobChange {
     pub ended_at: Option<Timestamp>,
     pub ending: Option<String>,
     pub usage: Option<String>,
+    pub elements: Option<String>,
 }
 
 /// An attempt that started and is over, for the usage totals.
@@ -93,7 +98,15 @@ impl Batch {
     }
 
     fn statements(&self) -> usize {
-        let rows = [self.new_jobs.len(), self.jobs.len(), self.attempts.len(), self.runs.len(), self.sites.len()];
+        let rows = [
+            self.new_jobs.len(),
+            self.jobs.len(),
+            self.new_workflows.len(),
+            self.workflows.len(),
+            self.attempts.len(),
+            self.runs.len(),
+            self.sites.len(),
+        ];
         rows.into_iter().chain(self.peering.rows()).filter(|&rows| rows > 0).count()
     }
 
@@ -108,6 +121,10 @@ impl Batch {
             submissions::insert(db, &self.new_jobs).await?;
         }
         let ended = self.update_jobs(db).await?;
+        for workflow in &self.new_workflows {
+            workflows::upsert(db, workflow).await?;
+        }
+        write(db, workflows::UPDATE, self.workflows.values()).await?;
         write(db, UPSERT_ATTEMPTS, self.attempts.values().map(AttemptRow::from)).await?;
         write(db, ADD_USAGE, &self.runs).await?;
         write(db, UPDATE_SITES, self.sites.values()).await?;
@@ -184,6 +201,7 @@ const UPDATE_JOBS: &str = "
             attempts = coalesce(change.attempts, jobs.attempts),
             retries_used = coalesce(change.retries_used, jobs.retries_used),
             cancel_requested = coalesce(change.cancel_requested, jobs.cancel_requested),
+            elements = coalesce(change.elements, jobs.elements),
             ended_at = change.ended_at, ending = change.ending, usage = change.usage
         FROM json_populate_recordset(NULL::jobs, $1::json) AS change
         WHERE jobs.id = change.id AND jobs.ended_at IS NULL

@@ -9,6 +9,7 @@ use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::job::{Job, JobState};
 use gridmoot_api::name::{SiteName, UserName, VoName};
 use gridmoot_api::spec::JobSpec;
+use gridmoot_api::tally::Tally;
 use gridmoot_platform::database::query;
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ use gridmoot_platform::database::{Json, Parsed};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = jobs)]
-struct Row {
+pub(super) struct Row {
     id: Uuid,
     state: Parsed<JobState>,
     vo: Parsed<VoName>,
@@ -31,6 +32,7 @@ struct Row {
     ended_at: Option<Timestamp>,
     ending: Option<Json<Ending>>,
     usage: Option<Json<Usage>>,
+    elements: Option<Json<Tally>>,
     spec: Json<JobSpec>,
 }
 
@@ -53,6 +55,7 @@ impl From<Row> for Job {
             started_at: row.started_at,
             ended_at: row.ended_at,
             usage: row.usage.map(|usage| usage.0),
+            elements: row.elements.map(|elements| elements.0),
             spec: row.spec.0,
         }
     }

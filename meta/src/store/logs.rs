@@ -65,9 +65,13 @@ pub async fn read(db: &mut Connection, attempt: AttemptId, stream: LogStream, of
         .await?;
     let mut log = Vec::new();
     for (end, bytes) in rows {
-        let unread = (end as u64 - *offset) as usize;
-        log.extend_from_slice(&bytes[bytes.len().saturating_sub(unread)..]);
-        *offset = end as u64;
+        log.extend_from_slice(unread(end, &bytes, offset));
     }
     Ok(log)
+}
+
+/// The part past `offset` of a chunk that ends at `end`, to where `offset` then moves.
+pub(super) fn unread<'a>(end: i64, bytes: &'a [u8], offset: &mut u64) -> &'a [u8] {
+    let unread = (end as u64 - std::mem::replace(offset, end as u64)) as usize;
+    &bytes[bytes.len().saturating_sub(unread)..]
 }

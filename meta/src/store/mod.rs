@@ -1,6 +1,7 @@
 //! All of the meta-broker's SQL. Functions take a connection, so that callers choose what shares a transaction.
 
 pub mod accounting;
+pub mod arrays;
 pub mod attempts;
 pub mod audit;
 pub mod batch;
@@ -17,6 +18,7 @@ pub mod sites;
 pub mod submissions;
 pub mod tokens;
 pub mod vos;
+pub mod workflows;
 
 use chrono::{SubsecRound, Utc};
 pub use diesel_async::AsyncPgConnection as Connection;

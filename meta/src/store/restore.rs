@@ -1,11 +1,11 @@
 //! Reads what the engine's memory is rebuilt from.
 
 use diesel::prelude::*;
-use diesel::sql_types::{self, BigInt, Text, Timestamptz};
+use diesel::sql_types::{self, BigInt, Nullable, Text, Timestamptz};
 use diesel_async::RunQueryDsl;
 use futures_util::TryStreamExt;
 use gridmoot_api::Timestamp;
-use gridmoot_api::ending::Ending;
+use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::{FederationId, JobId};
 use gridmoot_api::job::JobState;
 use gridmoot_api::name::{SiteName, UserName, VoName};
@@ -45,10 +45,11 @@ pub async fn federation(db: &mut Connection) -> Stored<FederationId> {
 
 /// Passes on the latest runs, oldest first.
 pub async fn past_runs(db: &mut Connection, mut each: impl FnMut(MetaEvent)) -> Stored<()> {
-    type Columns = ((sql_types::Uuid, Text, Text, Timestamptz, Text), Text, Timestamptz, Timestamptz, Text);
+    type Columns =
+        ((sql_types::Uuid, Text, Text, Timestamptz, Text), Text, Timestamptz, Timestamptz, Text, Nullable<Text>);
     let latest = query::<Columns>(
-        "SELECT id, vo, user_name, submitted_at, spec, site, started_at, ended_at, ending FROM jobs
-         WHERE started_at IS NOT NULL AND id = ANY (array(
+        "SELECT id, vo, user_name, submitted_at, spec, site, started_at, ended_at, ending, usage FROM jobs
+         WHERE started_at IS NOT NULL AND site IS NOT NULL AND id = ANY (array(
              SELECT found.id FROM vos, unnest('{succeeded,failed,cancelled}'::text[]) AS wanted (state), LATERAL (
                  SELECT id FROM jobs WHERE vo = vos.name AND state >= wanted.state AND state <= wanted.state
                  ORDER BY state DESC, id DESC LIMIT $1
@@ -56,11 +57,12 @@ pub async fn past_runs(db: &mut Connection, mut each: impl FnMut(MetaEvent)) -> 
          ))
          ORDER BY ended_at",
     );
-    type Run = (Row, Parsed<SiteName>, Timestamp, Timestamp, Json<Ending>);
+    type Run = (Row, Parsed<SiteName>, Timestamp, Timestamp, Json<Ending>, Option<Json<Usage>>);
     let mut runs = latest.bind::<BigInt>(PAST_RUNS).load_stream::<Run>(db).await?;
-    while let Some((job, site, started, ended, ending)) = runs.try_next().await? {
+    while let Some((job, site, started, ended, ending, usage)) = runs.try_next().await? {
         let (started, ended) = (started.timestamp(), ended.timestamp());
-        each(MetaEvent::PastRun { job: job.into(), site: site.0, started, ended, ending: ending.0 });
+        let usage = usage.map(|usage| usage.0);
+        each(MetaEvent::PastRun { job: job.into(), site: site.0, started, ended, ending: ending.0, usage });
     }
     Ok(())
 }

@@ -56,6 +56,28 @@ diesel::table! {
         ending -> Nullable<Text>,
         usage -> Nullable<Text>,
         spec -> Text,
+        elements -> Nullable<Text>,
+    }
+}
+
+diesel::table! {
+    workflows (id) {
+        id -> Uuid,
+        submitted_at -> Timestamptz,
+        ended_at -> Nullable<Timestamptz>,
+        round -> Integer,
+        cancel_requested -> Bool,
+        state -> Text,
+        vo -> Text,
+        user_name -> Text,
+        name -> Nullable<Text>,
+        policy -> Text,
+        counts -> Text,
+        idempotency_key -> Nullable<Uuid>,
+        fingerprint -> Nullable<Uuid>,
+        names -> Array<Text>,
+        jobs -> Array<Uuid>,
+        graph -> Text,
     }
 }
 

@@ -26,6 +26,8 @@ pub struct NewJob {
     pub user: UserName,
     pub submitted_at: Timestamp,
     pub spec: JobSpec,
+    /// It is a task whose parents have yet to succeed.
+    pub waiting: bool,
     /// No two jobs have the same.
     pub key: Option<Uuid>,
     pub traceparent: Option<String>,
@@ -33,7 +35,13 @@ pub struct NewJob {
 
 impl NewJob {
     pub fn new(vo: VoName, user: UserName, spec: JobSpec) -> Self {
-        Self { id: JobId(Uuid::now_v7()), vo, user, submitted_at: super::now(), spec, key: None, traceparent: None }
+        let id = JobId(Uuid::now_v7());
+        let id = if spec.array.is_some() { id.array() } else { id };
+        Self { id, vo, user, submitted_at: super::now(), spec, waiting: false, key: None, traceparent: None }
+    }
+
+    pub fn state(&self) -> JobState {
+        if self.waiting { JobState::Waiting } else { JobState::Pending }
     }
 
     pub fn for_policy(&self) -> gridmoot_policy::Job {
@@ -51,7 +59,7 @@ impl From<NewJob> for Job {
     fn from(job: NewJob) -> Self {
         Self {
             id: job.id,
-            state: JobState::Pending,
+            state: job.state(),
             vo: job.vo,
             user: job.user,
             site: None,
@@ -65,6 +73,7 @@ impl From<NewJob> for Job {
             started_at: None,
             ended_at: None,
             usage: None,
+            elements: job.spec.elements(),
             spec: job.spec,
         }
     }
@@ -76,9 +85,10 @@ pub(super) async fn insert(db: &mut Connection, jobs: &[Arc<NewJob>]) -> Stored<
     }
     let over_nodes = |job: &NewJob, each: u32| i64::from(each) * i64::from(job.spec.resources.nodes);
     statement(
-        "INSERT INTO jobs (id, submitted_at, cpus, gpus, vo, user_name, name, idempotency_key, traceparent, spec)
+        "INSERT INTO jobs (id, submitted_at, cpus, gpus, vo, user_name, name, idempotency_key, traceparent, spec,
+                           state, elements)
          SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
-                unnest($6), unnest($7), unnest($8), unnest($9), unnest($10)",
+                unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11), unnest($12)",
     )
     .bind::<Array<sql_types::Uuid>>(column(jobs, |job| job.id.0))
     .bind::<Array<Timestamptz>>(column(jobs, |job| job.submitted_at))
@@ -90,6 +100,8 @@ pub(super) async fn insert(db: &mut Connection, jobs: &[Arc<NewJob>]) -> Stored<
     .bind::<Array<Nullable<sql_types::Uuid>>>(column(jobs, |job| job.key))
     .bind::<Array<Nullable<Text>>>(column(jobs, |job| job.traceparent.as_deref()))
     .bind::<Array<Text>>(column(jobs, |job| json(&job.spec)))
+    .bind::<Array<Text>>(column(jobs, |job| <&str>::from(job.state())))
+    .bind::<Array<Nullable<Text>>>(column(jobs, |job| job.spec.elements().as_ref().map(json)))
     .execute(db)
     .await?;
     Ok(())

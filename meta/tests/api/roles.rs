@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gridmoot_api::admin::Role;
 use gridmoot_api::problem;
 use reqwest::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Grid, named};
 
@@ -25,6 +25,13 @@ const ROUTES: &[(&str, &str)] = &[
     ("get /v1/jobs/{id}/explain", "admin owner colleague stranger?"),
     ("get /v1/jobs/{id}/attempts", "admin owner colleague stranger?"),
     ("post /v1/jobs/{id}/cancel", "admin owner stranger?"),
+    ("get /v1/jobs/{id}/elements", "admin owner colleague stranger?"),
+    ("post /v1/jobs/{id}/rerun", "owner stranger?"),
+    ("post /v1/workflows", "owner colleague stranger"),
+    ("get /v1/workflows", "admin owner colleague stranger"),
+    ("get /v1/workflows/{id}", "admin owner colleague stranger?"),
+    ("post /v1/workflows/{id}/cancel", "admin owner stranger?"),
+    ("post /v1/workflows/{id}/resume", "owner stranger?"),
     ("post /v1/sync", "site peer"),
     ("get /v1/sites", "admin owner colleague stranger operator neighbour"),
     ("post /v1/sites", "admin"),
@@ -50,6 +57,11 @@ async fn each_route_admits_only_its_roles() {
     let mut site = grid.add_site("north", 4).await;
     let job = site.start(grid.submit().await).await.job;
     grid.add_site("south", 4).await;
+    let array = json!({"command": ["true"], "array": {"count": 2}});
+    let workflow = serde_json::from_value(json!({"tasks": {"only": array}})).unwrap();
+    let workflow = grid.member.submit_workflow(&workflow, None).await.unwrap();
+    let array = grid.member.submit(&serde_json::from_value(array).unwrap(), None).await.unwrap();
+    grid.member.cancel(array.id).await.unwrap();
     let issued = async |role| grid.client(&grid.token(role).await);
     let callers = [
         ("nobody", grid.client("gm_wrong")),
@@ -68,7 +80,12 @@ async fn each_route_admits_only_its_roles() {
 
     for (route, allowed) in ROUTES {
         let (method, path) = route.split_once(" /").unwrap();
-        let id = if path.contains("tokens") { token } else { job.0 };
+        let id = match path {
+            _ if path.contains("tokens") => token,
+            _ if path.contains("workflows") => workflow.id.0,
+            _ if path.ends_with("elements") || path.ends_with("rerun") => array.id.0,
+            _ => job.0,
+        };
         let path = path.replace("{id}", &id.to_string()).replace("{name}", "north").replace("{stream}", "stdout");
         let is_listed = |name: &str| allowed.split(' ').any(|listed| listed == name);
         for (role, client) in &callers {
@@ -76,7 +93,7 @@ async fn each_route_admits_only_its_roles() {
             let answer = request.send().await.unwrap();
             let expected: &[u16] = match *role {
                 // A route that wants a body gets none here.
-                _ if is_listed("anyone") || is_listed(role) => &[200, 204, 400],
+                _ if is_listed("anyone") || is_listed(role) => &[200, 201, 204, 400],
                 _ if is_listed(&format!("{role}?")) => &[404],
                 "nobody" => &[401],
                 _ => &[403],

@@ -1,0 +1,89 @@
+//! Workflows: graphs of jobs, on sites that fail.
+
+use gridmoot_api::client::Client;
+use gridmoot_api::job::JobState;
+use gridmoot_api::workflow::{Workflow, WorkflowFilter, WorkflowId, WorkflowSpec};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn spec(tasks: Value) -> WorkflowSpec {
+    serde_json::from_value(json!({"tasks": tasks})).unwrap()
+}
+
+async fn finished(member: &Client, id: WorkflowId) -> Workflow {
+    let head = async || member.wait_for_workflow(id, 5).await.ok().filter(|head| head.state.is_final());
+    eventually("the workflow ends", head).await;
+    member.workflow(id).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_failure_cancels_its_descendants_alone_and_resuming_runs_only_what_is_left() {
+    let federation = Federation::up(2, 2).await;
+    let (file, ledger, fixed) =
+        (federation.shared("flow.toml"), federation.shared("ledger"), federation.shared("fixed"));
+    let task = |name: &str, test: &str, rest: &str| {
+        format!("[tasks.{name}]\ncommand = ['sh', '-c', 'echo {name} >> {}; {test}']\n{rest}\n", ledger.display())
+    };
+    let tasks = [
+        task("first", "true", ""),
+        task("flaky", &format!("[ -e {} ]", fixed.display()), "after = ['first']\nretries = 1"),
+        task("aside", "true", "after = ['first']"),
+        task("last", "true", "after = ['flaky', 'aside']"),
+    ];
+    std::fs::write(&file, tasks.concat()).unwrap();
+    let ran = federation.cli(&["workflow", "submit", file.to_str().unwrap(), "--wait"]);
+    assert!(ran.code == Some(1) && ran.stdout.contains("cancelled because flaky did not succeed"), "{ran:?}");
+
+    let id: WorkflowId = ran.stderr.split_whitespace().last().unwrap().parse().unwrap();
+    let failed = federation.member.workflow(id).await.unwrap();
+    let states = ["first", "flaky", "aside", "last"].map(|name| failed.tasks[name].state);
+    assert_eq!(states, [JobState::Succeeded, JobState::Failed, JobState::Succeeded, JobState::Cancelled]);
+    let tries = federation.member.attempts(failed.tasks["flaky"].id).await.unwrap().attempts;
+    let sites: Vec<_> = tries.iter().filter(|it| it.started_at.is_some()).map(|it| &it.site).collect();
+    assert!(sites.len() == 2 && sites[0] != sites[1], "{tries:?}");
+
+    std::fs::write(fixed, "").unwrap();
+    let resumed = federation.cli(&["workflow", "resume", &id.to_string(), "--wait", "--json"]).json();
+    assert_eq!(resumed["critical_path"], json!(["first", "flaky", "last"]));
+    assert_eq!(resumed["tasks"]["last"]["after"].as_array().unwrap().len(), 2);
+    let ledger = std::fs::read_to_string(ledger).unwrap();
+    assert_eq!(["first", "flaky", "aside", "last"].map(|name| ledger.matches(name).count()), [1, 3, 1, 1]);
+    assert!(federation.cli(&["workflow", "resume", &id.to_string()]).failure().contains("has succeeded"));
+    assert!(federation.cli(&["workflow", "list"]).ok().contains("4/4"));
+}
+
+#[tokio::test]
+async fn a_bad_graph_is_refused_whole_and_a_good_one_is_forecast_and_cancelled() {
+    let federation = Federation::up(1, 2).await;
+    let member = &federation.member;
+    let after = |name: &str| json!({"command": ["true"], "after": [name]});
+    let blocker = serde_json::to_value(shell(&until_exists(&federation.shared("never")))).unwrap();
+    let bad = [
+        (json!({"ok": blocker, "a": after("b"), "b": after("a")}), "a waits for b, which waits for a"),
+        (json!({"ok": blocker, "a": after("nobody")}), "tasks.a.after[0]"),
+        (json!({"ok": blocker, "a": {"command": ["true"], "resources": {"cpus": 99}}}), "tasks.a.resources.cpus"),
+    ];
+    for (tasks, cause) in bad {
+        let problem = refusal(member.submit_workflow(&spec(tasks), None).await);
+        assert!((400..500).contains(&problem.status) && problem.detail.contains(cause), "{problem:?}");
+    }
+    assert!(member.jobs(&Default::default()).await.unwrap().jobs.is_empty());
+
+    let good = spec(json!({"a": blocker, "b": after("a"), "c": after("b"), "d": after("a")}));
+    let id = member.submit_workflow(&good, Some("key")).await.unwrap().id;
+    assert_eq!(member.submit_workflow(&good, Some("key")).await.unwrap().id, id);
+    assert_eq!(refusal(member.submit_workflow(&spec(json!({"a": blocker})), Some("key")).await).status, 422);
+    assert_eq!(member.workflows(&WorkflowFilter::default()).await.unwrap().workflows.len(), 1);
+
+    reaches(member, member.workflow(id).await.unwrap().tasks["a"].id, JobState::Running).await;
+    let open = member.workflow(id).await.unwrap();
+    assert_eq!((open.head.state, open.tasks["b"].state), (JobState::Running, JobState::Waiting));
+    assert_eq!(open.critical_path, ["a", "b", "c"]);
+    assert!(open.expected_finish > Some(open.head.submitted_at));
+    assert_eq!(member.explain(open.tasks["c"].id).await.unwrap().message, "it waits for the task b");
+
+    federation.cli(&["workflow", "cancel", &id.to_string()]).ok();
+    let cancelled = finished(member, id).await.head;
+    assert_eq!((cancelled.state, cancelled.counts.cancelled), (JobState::Cancelled, 4));
+}
