@@ -86,6 +86,7 @@ fn each_retry_pauses_for_longer_and_goes_to_another_site() {
 fn all_but_greedy_start_the_longest_chain_first() {
     for (policy, first) in [(Greedy, 0), (Heft, 1), (Dls, 1), (Reliable, 1)] {
         let mut bench = Bench::new(&[("only", 1, 1.0)]);
+        (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 5), "only", 5, SUCCESS, None));
         let workflow =
             bench.add(policy, vec![(job(0, "a", 5), vec![]), (job(1, "a", 5), vec![]), (job(2, "a", 5), vec![1])]);
         bench.run_until(1);
