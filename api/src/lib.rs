@@ -7,6 +7,7 @@ pub mod array;
 pub mod audit;
 #[cfg(feature = "client")]
 pub mod client;
+pub mod cluster;
 pub mod ending;
 pub mod explain;
 pub mod id;

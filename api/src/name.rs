@@ -89,6 +89,10 @@ name_type!(
     VoName, "VO", is_label, LABEL_RULE
 );
 name_type!(
+    /// A machine of a cluster.
+    NodeName, "node", is_label, LABEL_RULE
+);
+name_type!(
     /// A member of a VO.
     UserName, "user", is_user, USER_RULE
 );

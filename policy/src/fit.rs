@@ -1,6 +1,6 @@
 //! Whether a job fits a node, and whether a cluster could ever run it.
 
-use gridmoot_api::spec::Resources;
+use gridmoot_api::spec::{Requirements, Resources};
 use gridmoot_api::summary::{Hardware, Nodes, Openings, Room};
 
 use crate::Job;
@@ -27,20 +27,28 @@ pub enum Lack {
 /// Whether an idle node of this make could be one of the job's nodes.
 #[inline]
 pub fn suits(hardware: &Hardware, job: &Job) -> Result<(), Lack> {
-    let need = |met: bool, lack: Lack| if met { Ok(()) } else { Err(lack) };
-    if let Some(requires) = &job.requires {
-        let same = |asked: &Option<String>, has: &str| asked.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(has));
-        let has_feature = |asked: &String| hardware.features.iter().any(|it| it.eq_ignore_ascii_case(asked));
-        need(same(&requires.arch, &hardware.arch), Lack::Arch)?;
-        need(same(&requires.os, &hardware.os), Lack::Os)?;
-        need(requires.min_mhz.is_none_or(|mhz| mhz <= hardware.mhz), Lack::Mhz)?;
-        need(requires.features.iter().all(has_feature), Lack::Features)?;
-    }
+    job.requires.as_ref().map_or(Ok(()), |requires| meets(hardware, requires))?;
     let (asked, size) = (&job.resources, &hardware.size);
     need(asked.cpus <= size.cpus, Lack::Cpus)?;
     need(size.memory_mb == 0 || asked.memory_mb <= size.memory_mb, Lack::Memory)?;
     need(size.disk_mb == 0 || asked.disk_mb <= size.disk_mb, Lack::Disk)?;
     need(asked.gpus <= size.gpus, Lack::Gpus)
+}
+
+/// Whether a node is of the make that a job requires, whatever its size.
+#[inline]
+pub fn meets(hardware: &Hardware, requires: &Requirements) -> Result<(), Lack> {
+    let same = |asked: &Option<String>, has: &str| asked.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(has));
+    let has_feature = |asked: &String| hardware.features.iter().any(|it| it.eq_ignore_ascii_case(asked));
+    need(same(&requires.arch, &hardware.arch), Lack::Arch)?;
+    need(same(&requires.os, &hardware.os), Lack::Os)?;
+    need(requires.min_mhz.is_none_or(|mhz| mhz <= hardware.mhz), Lack::Mhz)?;
+    need(requires.features.iter().all(has_feature), Lack::Features)
+}
+
+#[inline]
+fn need(met: bool, lack: Lack) -> Result<(), Lack> {
+    if met { Ok(()) } else { Err(lack) }
 }
 
 /// How many of the job's nodes fit in `room`, on a machine of this make.

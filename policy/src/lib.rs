@@ -4,6 +4,8 @@ pub mod aggregation;
 mod array;
 pub mod backfill;
 pub mod fit;
+pub mod cluster;
+mod fit;
 mod job;
 pub mod meta;
 mod misfit;

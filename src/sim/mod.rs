@@ -1,5 +1,6 @@
 //! `gridmoot sim`: the simulator's arguments and output.
 
+mod cluster;
 mod replay;
 
 use std::fs::File;
@@ -27,12 +28,16 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Replay(replay::Args),
+    Cluster(cluster::Args),
+    Mapping(cluster::MappingArgs),
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Replay(args) => args.run(self.format),
+            Command::Cluster(args) => args.run(self.format),
+            Command::Mapping(args) => args.run(self.format),
         }
     }
 }

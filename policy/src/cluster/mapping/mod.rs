@@ -1,0 +1,101 @@
+//! Which node each process of a parallel program should run on, after CBES (Katramatos and Chapin).
+//! A mapping's time is that of its slowest process: its computing, plus the latencies of its messages.
+
+mod anneal;
+mod network;
+#[cfg(test)]
+mod tests;
+
+use gridmoot_api::cluster::profile::Profile;
+
+pub use self::network::{Link, Network, calibration_rounds};
+use super::NodeIndex;
+
+/// A node as it is at this moment. These few numbers are all that a refresh has to fetch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Host {
+    pub speed: f64,
+    /// The share of a CPU that a new process would get.
+    pub cpu_available: f64,
+    /// Bytes a second that already pass through its network interface.
+    pub traffic: f64,
+    /// Processes that it can take.
+    pub slots: u32,
+}
+
+impl Host {
+    pub fn idle(speed: f64, slots: u32) -> Self {
+        Self { speed, cpu_available: 1.0, traffic: 0.0, slots }
+    }
+}
+
+/// The messages between one process and another, both ways.
+#[derive(Clone, Copy)]
+struct Edge {
+    peer: usize,
+    messages: f64,
+    bytes: f64,
+}
+
+struct Process {
+    /// Seconds of computing at speed 1.
+    work: f64,
+    /// The time that it was blocked, over its summed latencies: below 1 where messages overlap.
+    blocking: f64,
+    edges: Vec<Edge>,
+}
+
+/// One program on one cluster. A mapping is the node of each process, by rank.
+pub struct Model<'a> {
+    network: &'a Network,
+    hosts: &'a [Host],
+    processes: Vec<Process>,
+}
+
+impl<'a> Model<'a> {
+    /// `profile` must be valid. `profiled_on` is the mapping of its run, if that is known; without it, the run counts
+    /// as made on nodes of mean speed, by processes that wait for every message in full.
+    pub fn new(network: &'a Network, hosts: &'a [Host], profile: &Profile, profiled_on: Option<&[NodeIndex]>) -> Self {
+        let mean_speed = hosts.iter().map(|host| host.speed).sum::<f64>() / hosts.len() as f64;
+        let mut edges = vec![std::collections::BTreeMap::new(); profile.processes.len()];
+        for flow in profile.messages.iter().filter(|flow| flow.from != flow.to) {
+            for (rank, peer) in [(flow.from, flow.to), (flow.to, flow.from)] {
+                let edge = edges[rank].entry(peer).or_insert(Edge { peer, messages: 0.0, bytes: 0.0 });
+                edge.messages += flow.count as f64;
+                edge.bytes += flow.bytes as f64;
+            }
+        }
+        let process = |(rank, edges): (usize, std::collections::BTreeMap<usize, Edge>)| {
+            let (measured, edges) = (&profile.processes[rank], edges.into_values().collect::<Vec<_>>());
+            let blocking = profiled_on.zip(measured.blocked_s).map(|(nodes, blocked)| {
+                let latency =
+                    |edge: &Edge| network.link(nodes[rank], nodes[edge.peer]).time(edge.messages, edge.bytes, 0.0);
+                blocked / edges.iter().map(latency).sum::<f64>()
+            });
+            let speed = profiled_on.map_or(mean_speed, |nodes| hosts[nodes[rank]].speed);
+            Process {
+                work: measured.compute_s * speed,
+                blocking: blocking.filter(|it| it.is_finite()).unwrap_or(1.0),
+                edges,
+            }
+        };
+        Self { network, hosts, processes: edges.into_iter().enumerate().map(process).collect() }
+    }
+
+    /// The program's run time in seconds.
+    pub fn predict(&self, mapping: &[NodeIndex]) -> f64 {
+        (0..self.processes.len()).map(|rank| self.process_time(rank, mapping)).fold(0.0, f64::max)
+    }
+
+    fn process_time(&self, rank: usize, mapping: &[NodeIndex]) -> f64 {
+        let (process, node) = (&self.processes[rank], mapping[rank]);
+        let waits: f64 = process.edges.iter().map(|edge| self.edge_time(edge, node, mapping[edge.peer])).sum();
+        process.work / (self.hosts[node].speed * self.hosts[node].cpu_available) + process.blocking * waits
+    }
+
+    #[inline]
+    fn edge_time(&self, edge: &Edge, a: NodeIndex, b: NodeIndex) -> f64 {
+        let traffic = if a == b { 0.0 } else { self.hosts[a].traffic.max(self.hosts[b].traffic) };
+        self.network.link(a, b).time(edge.messages, edge.bytes, traffic)
+    }
+}
