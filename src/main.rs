@@ -1,6 +1,7 @@
 //! The `gridmoot` command. This package holds arguments and output; the crates beside it do the work.
 
 mod admin;
+mod cluster;
 mod connection;
 mod member;
 mod output;
@@ -42,7 +43,10 @@ enum Command {
     Meta(service::meta::Args),
     Sim(sim::Args),
     Site(Box<service::site::Args>),
+    Node(Box<service::node::Args>),
+    Cluster(Box<cluster::Args>),
     Runner(service::runner::Args),
+    Launch(cluster::launch::Args),
     /// Print a shell's completion script
     Completions {
         shell: clap_complete::Shell,
@@ -67,7 +71,10 @@ impl Command {
             Self::Admin(args) => block_on(args.run()),
             Self::Sim(args) => args.run(),
             Self::Site(args) => args.run(),
+            Self::Node(args) => args.run(),
+            Self::Cluster(args) => return block_on(args.run()),
             Self::Runner(args) => args.run(),
+            Self::Launch(args) => return block_on(args.run()),
             Self::Meta(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -108,6 +108,12 @@ pub enum Report {
     Refused { cause: Refusal, message: String },
     /// The runner won the start marker.
     Started,
+    /// The job has said how far it has come.
+    Progress {
+        /// From its start to its end, at its pace so far.
+        #[schema(value_type = i64)]
+        expected_run_s: Seconds,
+    },
     /// The broker won the start marker, after a `withdraw` or a `cancel`.
     Withdrawn,
     /// The attempt had started, and is over.

@@ -11,11 +11,12 @@ use gridmoot_api::client::Client;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_platform::config::read_secret;
 use gridmoot_platform::database::DatabaseConfig;
-use gridmoot_policy::backfill::Backfilling;
+use gridmoot_policy::cluster::Placement;
 use gridmoot_policy::site::SiteSettings;
 use serde::Deserialize;
 use url::Url;
 
+use crate::cluster::ClusterConfig;
 use crate::scheduler::SchedulerKind;
 
 /// Flags may fill in what a file leaves out, so even the required keys are optional here.
@@ -56,6 +57,7 @@ pub struct Config {
     pub listen: Option<SocketAddr>,
     pub vos: BTreeMap<VoName, VoConfig>,
     pub builtin: BuiltinConfig,
+    pub cluster: Option<ClusterConfig>,
     pub batch: BatchConfig,
     pub database: DatabaseConfig,
     pub policy: SiteSettings,
@@ -81,6 +83,7 @@ impl Default for Config {
             listen: None,
             vos: BTreeMap::new(),
             builtin: BuiltinConfig::default(),
+            cluster: None,
             batch: BatchConfig::default(),
             database: DatabaseConfig::default(),
             policy: SiteSettings::default(),
@@ -113,7 +116,7 @@ pub struct BuiltinConfig {
     /// What to offer of this machine: by default all it has. More is allowed.
     pub cpus: Option<u32>,
     pub memory: Option<ByteSize>,
-    pub backfilling: Backfilling,
+    pub placement: Placement,
 }
 
 /// Slurm, HTCondor, Grid Engine or PBS.

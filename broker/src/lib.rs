@@ -1,6 +1,7 @@
 //! The site broker: it takes offers from a meta-broker, runs them through the site's scheduler, and reports back.
 
 mod check;
+mod cluster;
 pub mod config;
 mod engine;
 mod ground;
@@ -15,11 +16,15 @@ use gridmoot_platform::state_dir::StateDir;
 use tokio::sync::oneshot;
 
 pub use self::check::{Finding, check};
+pub use self::cluster::ClusterConfig;
 pub use self::config::{Config, VoConfig};
 use self::engine::Engine;
 use self::ground::Ground;
 pub use self::scheduler::SchedulerKind;
 use self::store::Store;
+
+/// The engine has a connection of its own. These are for node agents' calls, and are opened when needed.
+const POOL_SIZE: usize = 4;
 
 /// Starts a site broker. It returns once the meta-broker has the site's summary, or has proved out of reach.
 pub async fn start(config: Config) -> Result<Service> {
@@ -46,11 +51,17 @@ async fn run(config: Config, ready: oneshot::Sender<()>, stop: CancellationToken
     let kind = scheduler::choose(&config).await?;
     let ground = Ground::prepare(&config, kind, state.path())?;
     anyhow::ensure!(ground.is_exclusive(), "another site broker works in {}", ground.folder().display());
-    let scheduler = scheduler::build(kind, &config, &ground)?;
-    let database = Database::open(&config.database, state.path(), gridmoot_migrations::SITE, 1).await?;
+    let database = Database::open(&config.database, state.path(), gridmoot_migrations::SITE, POOL_SIZE).await?;
     tracing::info!(site = %name, scheduler = %kind, work_folder = %ground.folder().display(), "site broker starting");
 
     let serve = async {
+        let (scheduler, _nodes) = match &config.cluster {
+            Some(settings) => {
+                let (scheduler, listener) = cluster::start(settings, &config, state.path(), database.clone()).await?;
+                (scheduler, Some(listener))
+            }
+            None => (scheduler::build(kind, &config, &ground)?, None),
+        };
         let store = Store::new(database.clone(), config.history);
         let engine = Engine::recover(name, &config, meta, store, &ground, scheduler, ready).await?;
         let _listener = config.listen.map(|address| listener::serve(address, engine.health())).transpose()?;

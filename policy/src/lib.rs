@@ -3,9 +3,8 @@
 pub mod aggregation;
 mod array;
 pub mod backfill;
-pub mod fit;
 pub mod cluster;
-mod fit;
+pub mod fit;
 mod job;
 pub mod meta;
 mod misfit;

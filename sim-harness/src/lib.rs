@@ -1,7 +1,7 @@
 //! The Gridmoot simulator: traces, virtual time and reports round the production policies.
 
-pub mod federation;
 pub mod cluster;
+pub mod federation;
 pub mod generator;
 pub mod metrics;
 pub mod replay;

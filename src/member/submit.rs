@@ -57,6 +57,9 @@ struct Description {
     /// CPUs on each node [default: 1]
     #[arg(short, long, value_name = "N")]
     cpus: Option<u32>,
+    /// Make the job malleable: the built-in scheduler gives it from --cpus to this many, changing as it runs
+    #[arg(long, value_name = "N")]
+    max_cpus: Option<u32>,
     /// Stop the job after this long, as in 90m or 2h30m [default: 1h]
     #[arg(short, long, value_name = "DURATION", value_parser = units::seconds)]
     time: Option<u32>,
@@ -126,6 +129,7 @@ impl Description {
         }
         let resources = &mut spec.resources;
         resources.cpus = self.cpus.unwrap_or(resources.cpus);
+        resources.max_cpus = self.max_cpus.or(resources.max_cpus);
         resources.walltime_s = self.time.unwrap_or(resources.walltime_s);
         resources.memory_mb = self.memory.unwrap_or(resources.memory_mb);
         resources.disk_mb = self.disk.unwrap_or(resources.disk_mb);

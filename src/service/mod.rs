@@ -2,6 +2,7 @@
 
 pub mod meta;
 
+pub mod node;
 pub mod runner;
 pub mod site;
 

@@ -77,6 +77,15 @@ struct Settings {
     /// A loopback address for /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<std::net::SocketAddr>,
+    /// Run jobs on `gridmoot node` agents, which call this address, as in 0.0.0.0:7471
+    #[arg(long, value_name = "ADDRESS")]
+    nodes_listen: Option<std::net::SocketAddr>,
+    /// The certificate chain for --nodes-listen, as PEM; beyond loopback it is needed
+    #[arg(long, value_name = "FILE", requires_all = ["nodes_listen", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 }
 
 fn vo_and_account(text: &str) -> Result<(VoName, Option<String>)> {
@@ -130,6 +139,12 @@ impl Settings {
             ..file
         };
         config.builtin.cpus = self.cpus.or(config.builtin.cpus);
+        if let Some(address) = self.nodes_listen {
+            let listen = &mut config.cluster.get_or_insert_default().listen;
+            listen.address = address;
+            listen.tls_cert = self.tls_cert.or(listen.tls_cert.take());
+            listen.tls_key = self.tls_key.or(listen.tls_key.take());
+        }
         if !self.queue.is_empty() {
             config.batch.queues = self.queue;
         }

@@ -4,6 +4,7 @@
 mod adapters;
 mod arrays;
 mod cli;
+mod cluster;
 mod crashes;
 mod failover;
 mod jobs;

@@ -1,5 +1,7 @@
 //! The vocabulary of one cluster under the built-in scheduler: what its operators ask, and what they are told.
 
+#[cfg(feature = "client")]
+mod client;
 pub mod profile;
 
 use std::net::IpAddr;

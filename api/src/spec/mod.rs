@@ -60,6 +60,10 @@ pub struct JobSpec {
 pub struct Resources {
     #[schema(minimum = 1)]
     pub cpus: u32,
+    /// Makes the job malleable: the built-in scheduler gives it from `cpus` to this many, changing as it runs.
+    /// Elsewhere it gets `cpus`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_cpus: Option<u32>,
     /// The job is stopped once it has run this long.
     #[schema(minimum = 1)]
     pub walltime_s: u32,
@@ -74,7 +78,7 @@ pub struct Resources {
 
 impl Default for Resources {
     fn default() -> Self {
-        Self { cpus: 1, walltime_s: 3600, memory_mb: 0, disk_mb: 0, gpus: 0, nodes: 1 }
+        Self { cpus: 1, max_cpus: None, walltime_s: 3600, memory_mb: 0, disk_mb: 0, gpus: 0, nodes: 1 }
     }
 }
 

@@ -84,6 +84,7 @@ impl JobSpec {
 impl Resources {
     fn validate(&self) -> Checked {
         within("cpus", self.cpus, 1..=limits::UNITS_PER_NODE)?;
+        within("max_cpus", self.max_cpus.unwrap_or(self.cpus), self.cpus..=limits::UNITS_PER_NODE)?;
         within("gpus", self.gpus, 0..=limits::UNITS_PER_NODE)?;
         within("nodes", self.nodes, 1..=limits::NODES)?;
         within("walltime_s", self.walltime_s, 1..=limits::WALLTIME_S)?;
@@ -163,6 +164,7 @@ mod tests {
             (r#"{"command": ["a"], "colour": 1}"#, "colour"),
             (r#"{"command": ["a"], "resources": {"cpus": 0}}"#, "resources.cpus"),
             (r#"{"command": ["a"], "resources": {"cpus": -1}}"#, "resources.cpus"),
+            (r#"{"command": ["a"], "resources": {"cpus": 2, "max_cpus": 1}}"#, "resources.max_cpus"),
             (r#"{"command": ["a"], "resources": {"cores": 2}}"#, "resources.cores"),
             (r#"{"command": ["a"], "requires": {"sites": ["a/b"]}}"#, "requires.sites[0]"),
             (r#"{"command": ["a"], "env": {"A=B": "c"}}"#, "env"),

@@ -102,7 +102,7 @@ pub struct Running {
     pub attempt: Option<AttemptId>,
     /// Over all its nodes.
     pub cpus: u32,
-    /// When its walltime runs out.
+    /// When its walltime runs out, or else when its own reports of progress say that it will end.
     #[schema(value_type = i64)]
     pub ends_by: Time,
 }

@@ -7,7 +7,7 @@ use gridmoot_api::Timestamp;
 use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Offer, Report};
-use gridmoot_node::spool::Workplace;
+use gridmoot_node::spool::{Headway, Workplace};
 use gridmoot_platform::telemetry;
 use gridmoot_policy::Job;
 use rustc_hash::FxHashSet;
@@ -29,6 +29,8 @@ pub struct Attempt {
     /// Known, and reported once the meta-broker has all of the logs.
     pub end: Option<End>,
     pub cancelled_at: Option<Instant>,
+    /// The job's latest word on its progress.
+    pub headway: Option<Headway>,
     pub submission: Submission,
     /// Joins the job's trace, and lasts as long as the attempt is here.
     span: Span,
@@ -76,6 +78,7 @@ impl Attempt {
             started_at: None,
             end: None,
             cancelled_at: None,
+            headway: None,
             submission: Submission::default(),
             phase: tracing::info_span!(parent: &span, "queued"),
             span,

@@ -31,6 +31,9 @@ impl Engine {
                         self.hand_back(attempt, Report::Refused { cause, message })
                     }
                     SiteAction::Submit { attempt, cluster } => self.issue(attempt, cluster),
+                    SiteAction::Expect { attempt, run_s } => {
+                        self.report(attempt, now, Report::Progress { expected_run_s: run_s })
+                    }
                     SiteAction::Drop { attempt } => self.hand_back(attempt, Report::Withdrawn),
                 }
             }

@@ -61,7 +61,7 @@ pub fn outcome(report: &Report) -> &'static str {
     match report {
         Report::Accepted { .. } => "accepted",
         Report::Refused { .. } => "refused",
-        Report::Started => "started",
+        Report::Started | Report::Progress { .. } => "started",
         Report::Withdrawn => "withdrawn",
         Report::Ended { ending, .. } => Reason::from(ending).into(),
     }

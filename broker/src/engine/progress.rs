@@ -11,6 +11,7 @@ use rustc_hash::FxHashSet;
 use super::Engine;
 use super::attempt::End;
 use super::watch::Signs;
+use crate::scheduler::driver::Request;
 
 impl Engine {
     pub(super) fn take_signs(&mut self, signs: Signs) {
@@ -24,6 +25,7 @@ impl Engine {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.is_with_scheduler()) else { return };
         match part {
             Part::Started if attempt.started_at.is_none() => self.look_for_start(id),
+            Part::Progress if attempt.started_at.is_some() => self.look_for_headway(id),
             Part::Exit => self.look_for_end(id),
             Part::Stdout | Part::Stderr if attempt.started_at.is_some() => self.shipping.has_grown(id),
             _ => {}
@@ -75,6 +77,14 @@ impl Engine {
             }
             Err(error) => tracing::warn!(attempt = %id, %error, "cannot look for a start marker"),
         }
+    }
+
+    fn look_for_headway(&mut self, id: AttemptId) {
+        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        let Some(headway) = attempt.workplace.headway(id).filter(|&news| attempt.headway != Some(news)) else { return };
+        attempt.headway = Some(headway);
+        self.requests.push(Request::Hear(id, headway));
+        self.tell_core(SiteEvent::Progress { attempt: id, done: headway.done });
     }
 
     fn look_for_end(&mut self, id: AttemptId) {

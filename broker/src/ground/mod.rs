@@ -34,7 +34,8 @@ impl Ground {
     pub fn prepare(config: &Config, kind: SchedulerKind, state: &Path) -> Result<Self> {
         let accounts = accounts::assign(&config.vos)?;
         let with_password = config.source.iter().filter(|_| config.database.url.is_some());
-        for secret in config.token_file.iter().chain(with_password) {
+        let tls_key = config.cluster.iter().flat_map(|cluster| &cluster.listen.tls_key);
+        for secret in config.token_file.iter().chain(with_password).chain(tls_key) {
             accounts.values().try_for_each(|account| accounts::hide(secret, account))?;
         }
         let folder = WorkFolder::open(config.work_dir.as_deref(), state, kind, &accounts)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gridmoot_api::id::AttemptId;
-use gridmoot_node::spool::Progress;
+use gridmoot_node::spool::{Headway, Progress};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
@@ -20,6 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 pub enum Request {
     Submit(BatchJob),
     Cancel(Listed),
+    Hear(AttemptId, Headway),
     /// Take a snapshot soon.
     Look,
 }
@@ -61,6 +62,7 @@ impl Driver {
                 request = inbox.recv() => match request {
                     Some(Request::Submit(job)) => self.backlog.push_back(job),
                     Some(Request::Cancel(job)) => self.cancel(job).await,
+                    Some(Request::Hear(attempt, headway)) => scheduler.hear(attempt, headway),
                     Some(Request::Look) => self.latest = self.soonest,
                     None => return,
                 },

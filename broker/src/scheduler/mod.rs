@@ -1,7 +1,7 @@
 //! `LocalScheduler`: the API between the grid and a cluster. `docs/batch-systems.md` says how to add one.
 
 mod batch;
-mod builtin;
+pub(crate) mod builtin;
 pub(crate) mod driver;
 
 use std::collections::HashMap;
@@ -17,7 +17,7 @@ use gridmoot_api::name::VoName;
 use gridmoot_api::spec::Resources;
 use gridmoot_api::summary::Cluster;
 use gridmoot_api::sync::Refusal;
-use gridmoot_node::spool::Workplace;
+use gridmoot_node::spool::{Headway, Workplace};
 use serde::Deserialize;
 use strum::{Display, EnumString, VariantNames};
 
@@ -62,6 +62,9 @@ pub trait LocalScheduler: Send + Sync {
 
     /// Names the attempts that were submitted before the broker restarted, for a scheduler that has no memory.
     async fn resume(&self, _jobs: Vec<BatchJob>) {}
+
+    /// Passes on a running job's report, for a scheduler that can act on it.
+    fn hear(&self, _attempt: AttemptId, _headway: Headway) {}
 
     fn pace(&self) -> Pace;
 }
@@ -132,6 +135,13 @@ pub enum SchedulerError {
 
 /// The configured scheduler, or else the one that this machine uses.
 pub(crate) async fn choose(config: &Config) -> Result<SchedulerKind> {
+    if config.cluster.is_some() {
+        let is_builtin = config.scheduler.is_none_or(|kind| kind == SchedulerKind::Builtin);
+        anyhow::ensure!(is_builtin, "node agents join the built-in scheduler, and no other");
+        let offers_itself = config.builtin.cpus.is_some() || config.builtin.memory.is_some();
+        anyhow::ensure!(!offers_itself, "with node agents, CPUs and memory are offered by `gridmoot node`, not here");
+        return Ok(SchedulerKind::Builtin);
+    }
     Ok(match config.scheduler {
         Some(kind) => kind,
         None => batch::detect(config).await?.unwrap_or(SchedulerKind::Builtin),

@@ -3,26 +3,25 @@
 mod access;
 mod cache;
 mod rate;
-pub mod secret;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use actix_web::dev::Payload;
-use actix_web::http::{StatusCode, header};
+use actix_web::http::StatusCode;
 use actix_web::{FromRequest, HttpRequest};
 use chrono::Utc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use gridmoot_api::admin::Role;
-use gridmoot_platform::http::HttpError;
+use gridmoot_platform::http::{HttpError, bearer_token};
+pub use gridmoot_platform::secret::{self, Hash};
 use uuid::Uuid;
 
 pub use self::access::Scope;
 pub use self::cache::TokenCache;
 use self::cache::Verified;
 use self::rate::Allowance;
-pub use self::secret::Hash;
 use crate::app::App;
 use crate::store;
 
@@ -60,14 +59,6 @@ impl FromRequest for Caller {
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         let request = request.clone();
         async move { admit(App::of(&request), &request).await }.boxed_local()
-    }
-}
-
-fn bearer_token(request: &HttpRequest) -> Result<&str, HttpError> {
-    let value = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-    match value.and_then(|value| value.split_once(' ')) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
-        _ => Err(unauthorized("this route needs a token, sent as `Authorization: Bearer TOKEN`")),
     }
 }
 

@@ -99,6 +99,11 @@ impl Executor {
         adopted
     }
 
+    /// The runner that has the attempt, while one does.
+    pub(crate) fn runner(&self, attempt: AttemptId) -> Option<Pid> {
+        lock(&self.state).busy.get(&attempt).copied()
+    }
+
     /// Kills an attempt's processes and its runner, which then writes no exit record. This is the last resort.
     pub fn kill(&self, attempt: AttemptId) {
         if let Some(&runner) = lock(&self.state).busy.get(&attempt) {

@@ -12,7 +12,7 @@ use anyhow::Context;
 use gridmoot_api::id::AttemptId;
 
 use crate::account::CLEAN_PATH;
-use crate::spool::Ticket;
+use crate::spool::{Part, Spool, Ticket};
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -20,10 +20,10 @@ const PROLOGUE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Runs its first argument with all output on standard error, then prints the environment that is left.
 const PROLOGUE_SHELL: &str = r#"set -e; eval "$1" >&2; exec /usr/bin/env -0"#;
 
-pub async fn build(ticket: &Ticket, attempt: AttemptId, folder: &Path) -> anyhow::Result<Environment> {
+pub async fn build(ticket: &Ticket, spool: &Spool, attempt: AttemptId, folder: &Path) -> anyhow::Result<Environment> {
     let mut environment: Environment = std::env::vars_os().collect();
     let resources = ticket.spec.resources;
-    let ours: [(&str, OsString); 10] = [
+    let ours: [(&str, OsString); 11] = [
         ("PATH", CLEAN_PATH.into()),
         ("LANG", "C.UTF-8".into()),
         ("HOME", folder.into()),
@@ -34,6 +34,7 @@ pub async fn build(ticket: &Ticket, attempt: AttemptId, folder: &Path) -> anyhow
         ("GRIDMOOT_SITE", ticket.site.as_str().into()),
         ("GRIDMOOT_VO", ticket.vo.as_str().into()),
         ("GRIDMOOT_CPUS", resources.cpus.to_string().into()),
+        ("GRIDMOOT_PROGRESS", spool.file(attempt, Part::Progress).into()),
     ];
     environment.extend(ours.map(|(name, value)| (name.into(), value)));
     if let Some(prologue) = &ticket.prologue {

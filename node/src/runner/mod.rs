@@ -99,7 +99,7 @@ async fn run(
     fs::create_dir_all(&folder)
         .and_then(|()| std::env::set_current_dir(&folder))
         .with_context(|| format!("cannot make the job's folder {}", folder.display()))?;
-    let environment = environment::build(&ticket, attempt, &folder).await?;
+    let environment = environment::build(&ticket, spool, attempt, &folder).await?;
     if !spool.take_ticket(attempt, Part::Started).context("cannot make the start marker")? {
         return Ok(());
     }

@@ -104,7 +104,13 @@ impl Workplace {
         Some(printable(&String::from_utf8_lossy(&tail))).filter(|notes| !notes.is_empty())
     }
 
-    fn read(&self, attempt: AttemptId, part: Part, from: impl FnOnce(u64) -> u64, most: u64) -> io::Result<Vec<u8>> {
+    pub(super) fn read(
+        &self,
+        attempt: AttemptId,
+        part: Part,
+        from: impl FnOnce(u64) -> u64,
+        most: u64,
+    ) -> io::Result<Vec<u8>> {
         let path = self.spool.file(attempt, part);
         let (mut file, length) = self.account.with_file_access(|| open_plain(&path, OpenOptions::new().read(true)))?;
         let start = from(length);

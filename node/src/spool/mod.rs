@@ -5,7 +5,9 @@
 //! job deletes can make it start again.
 
 mod broker_side;
+mod headway;
 mod records;
+mod stand_in;
 
 use std::ffi::OsStr;
 use std::fs::{File, OpenOptions};
@@ -19,6 +21,7 @@ use nix::fcntl::OFlag;
 use strum::{EnumIter, EnumString, IntoStaticStr};
 
 pub use self::broker_side::{Progress, Workplace};
+pub use self::headway::Headway;
 pub use self::records::{ExitRecord, Ticket};
 
 /// One of an attempt's files. Its name is the attempt's tag, a dot, and this.
@@ -35,6 +38,8 @@ pub enum Part {
     Cancel,
     Stdout,
     Stderr,
+    /// The job's own word on how far it has come.
+    Progress,
     /// The exit record.
     Exit,
     /// What the batch system, the prologue and the runner itself have to say.

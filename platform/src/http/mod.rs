@@ -84,6 +84,18 @@ async fn no_such_route(request: HttpRequest) -> Result<HttpResponse, HttpError> 
     Err(HttpError::not_found(format!("there is no route {} {}", request.method(), request.path())))
 }
 
+/// The token in a request's `Authorization` header.
+pub fn bearer_token(request: &HttpRequest) -> Result<&str, HttpError> {
+    let value = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match value.and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
+        _ => Err(HttpError::new(
+            StatusCode::UNAUTHORIZED,
+            "this route needs a token, sent as `Authorization: Bearer TOKEN`",
+        )),
+    }
+}
+
 /// Reads a whole body. One that declares more than `limit` bytes is refused unread.
 pub async fn read_body(request: &HttpRequest, body: web::Payload, limit: usize) -> Result<Bytes, HttpError> {
     let too_large =

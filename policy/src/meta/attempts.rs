@@ -73,6 +73,7 @@ impl MetaCore {
             offered: now,
             promised: now,
             started: None,
+            projected: None,
             check_at: None,
             withdrawing: false,
             moving_to: None,
@@ -124,6 +125,7 @@ impl MetaCore {
                 self.note_refusal(now, id, site, cause);
                 self.take_back(now, id, at, Setback::Refused { cause, message });
             }
+            Report::Progress { expected_run_s } => open.projected = Some(expected_run_s.clamp(1, u32::MAX.into())),
             Report::Withdrawn if !started => self.take_back(now, id, at, Setback::Withdrawn),
             Report::Ended { ending, usage } => self.end_attempt(now, id, at, ending, Some(usage)),
             Report::Accepted { .. } | Report::Started | Report::Refused { .. } | Report::Withdrawn => {}

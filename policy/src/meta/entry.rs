@@ -44,6 +44,8 @@ pub struct Attempt {
     /// When the site says that it will start.
     pub promised: Time,
     pub started: Option<Time>,
+    /// Its run time, as its site projects it from the job's own reports.
+    pub projected: Option<Seconds>,
     /// When the core looks at it again.
     pub check_at: Option<Time>,
     pub withdrawing: bool,

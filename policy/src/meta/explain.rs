@@ -73,7 +73,7 @@ impl MetaCore {
                 if let Some(own) = sites.iter_mut().find(|prospect| prospect.site == site) {
                     (own.verdict, own.message) = (Verdict::Chosen, Verdict::Chosen.to_string());
                     own.expected_start = Some(open.started.unwrap_or(open.promised.max(now)));
-                    own.expected_run_s = own.expected_run_s.or(Some(open.predicted));
+                    own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.predicted));
                 }
                 let standing = match open.started {
                     Some(_) => Standing::Running { site: site.clone(), placement },

@@ -30,6 +30,8 @@ pub enum SiteEvent {
     Recall { attempt: AttemptId },
     /// The runner won the start marker.
     Started { attempt: AttemptId, at: Time },
+    /// A running job says that this share of its work is done. It may be answered by `Expect`.
+    Progress { attempt: AttemptId, done: f64 },
     /// The attempt had started, and is over.
     Ended { attempt: AttemptId, at: Time, ending: Ending },
     /// The attempt will never start: it was withdrawn, or the batch system would not take it.
@@ -62,6 +64,8 @@ pub enum SiteAction {
     Refuse { attempt: AttemptId, cause: Refusal, message: String },
     /// Give the attempt to the batch system. The core counts it as queued there from now on.
     Submit { attempt: AttemptId, cluster: Arc<str> },
+    /// Report `progress`: the running attempt is now expected to take this long in all.
+    Expect { attempt: AttemptId, run_s: Seconds },
     /// The attempt has left the grid queue without reaching the batch system. Report `withdrawn`.
     Drop { attempt: AttemptId },
 }

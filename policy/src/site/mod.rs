@@ -5,6 +5,7 @@ mod nodes;
 mod offers;
 mod overlay;
 mod partition;
+mod progress;
 mod settings;
 
 use std::collections::VecDeque;
@@ -58,6 +59,7 @@ struct Attempt {
     on_nodes: bool,
     /// The last snapshot that showed it at the stage it is at.
     seen: u64,
+    projection: Option<progress::Projection>,
 }
 
 impl SiteCore {
@@ -79,15 +81,19 @@ impl SiteCore {
         }
     }
 
-    pub fn handle(&mut self, _now: Time, event: SiteEvent) {
+    pub fn handle(&mut self, now: Time, event: SiteEvent) {
         match event {
-            SiteEvent::Snapshot(clusters) => self.lay_over(clusters),
+            SiteEvent::Snapshot(clusters) => {
+                self.lay_over(clusters);
+                self.restore_projections(now);
+            }
             SiteEvent::Vos(vos) => self.vos = vos,
             SiteEvent::Draining(draining) => self.draining = draining,
             SiteEvent::Offer { attempt, job, terms } => self.offers.push_back((attempt, job, terms)),
             SiteEvent::Restored { attempt, job, stage } => self.restore(attempt, job, stage),
             SiteEvent::Recall { attempt } => self.recall(attempt),
             SiteEvent::Started { attempt, at } => self.start(attempt, at),
+            SiteEvent::Progress { attempt, done } => self.project(now, attempt, done),
             SiteEvent::Gone { attempt } => drop(self.close(attempt)),
             SiteEvent::Ended { attempt, at, ending } => self.end(attempt, at, &ending),
             SiteEvent::PastRun { job, started, ended, ending } => {

@@ -26,8 +26,10 @@ impl SiteCore {
             Ok((place, expected_wait_s)) => {
                 self.actions.push(SiteAction::Accept { attempt: id, expected_wait_s });
                 *self.held_cpus.entry(job.vo.clone()).or_default() += u64::from(job.resources.total_cpus());
-                self.attempts
-                    .insert(id, Attempt { job, stage: Stage::Held, partition: None, on_nodes: false, seen: 0 });
+                self.attempts.insert(
+                    id,
+                    Attempt { job, stage: Stage::Held, partition: None, on_nodes: false, seen: 0, projection: None },
+                );
                 self.assign(now, id, place, terms.predicted_run_s);
             }
         }

@@ -52,7 +52,7 @@ impl SiteCore {
         }
         *self.held_cpus.entry(job.vo.clone()).or_default() += u64::from(job.resources.total_cpus());
         self.strays |= stage == Stage::Held;
-        let mut attempt = Attempt { job, stage, partition: None, on_nodes: false, seen: 0 };
+        let mut attempt = Attempt { job, stage, partition: None, on_nodes: false, seen: 0, projection: None };
         if let Some(partitions) = &mut self.partitions {
             link(partitions, &mut attempt);
             if let Some(place) = attempt.partition {

@@ -81,6 +81,11 @@ impl Partition {
         }
     }
 
+    pub fn expect_end(&mut self, attempt: AttemptId, end: Time) {
+        self.plan = None;
+        self.cluster.running.iter_mut().filter(|job| job.attempt == Some(attempt)).for_each(|job| job.ends_by = end);
+    }
+
     /// Takes an attempt out, wherever it is shown.
     pub fn remove(&mut self, attempt: AttemptId, job: &Job, on_nodes: bool) {
         let running = self.cluster.running.iter().position(|job| job.attempt == Some(attempt));

@@ -171,6 +171,9 @@ impl<'a> SimSite<'a> {
                         self.stale |= !batch.is_plain();
                     }
                 }
+                SiteAction::Expect { attempt, run_s } => {
+                    self.report(now, attempt, Report::Progress { expected_run_s: run_s })
+                }
                 SiteAction::Drop { attempt } => self.report(now, attempt, Report::Withdrawn),
             }
         }

@@ -175,6 +175,7 @@ fn resources(job: &TraceJob, slowest: f64, has_gpus: bool) -> Resources {
     Resources {
         nodes,
         cpus: job.cpus / nodes,
+        max_cpus: None,
         gpus: gpus / nodes,
         memory_mb: (job.memory_mb / nodes).into(),
         disk_mb: 0,

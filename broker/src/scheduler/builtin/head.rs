@@ -1,128 +1,151 @@
-//! The built-in scheduler's bookkeeping: which jobs wait, and which node each of the others holds. It does no I/O.
+//! The built-in scheduler's head, for one machine or many: the placement core, and how it looks to the broker.
+//! It does no I/O.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use chrono::Utc;
 use gridmoot_api::id::AttemptId;
-use gridmoot_api::spec::Resources;
 use gridmoot_api::summary::{Cluster, Hardware, NodeClass, Nodes, Queued, Room, Running};
 use gridmoot_api::{Seconds, Time};
-use gridmoot_policy::backfill::{Backfilling, Queue, Request};
+use gridmoot_node::spool::Headway;
+use gridmoot_policy::cluster::{Job, Node, NodeIndex, Placement, Scheduler};
+use gridmoot_policy::prediction::Label;
 use gridmoot_policy::timeline::Amount;
 
 use crate::scheduler::{BatchJob, Listed, Snapshot, Standing};
 
 const CLUSTER: &str = "builtin";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NodeId(usize);
-
 pub struct Head {
-    queue: Queue<AttemptId>,
-    nodes: Vec<Node>,
-    jobs: HashMap<AttemptId, (BatchJob, Option<NodeId>)>,
-}
-
-struct Node {
-    hardware: Arc<Hardware>,
-    used: Amount,
-}
-
-impl Node {
-    fn size(&self) -> Amount {
-        let Room { cpus, memory_mb, gpus, .. } = self.hardware.size;
-        Amount { cpus: cpus.into(), memory_mb: memory_mb as i64, gpus: gpus.into() }
-    }
+    pub scheduler: Scheduler<AttemptId>,
+    jobs: HashMap<AttemptId, BatchJob>,
+    /// What each malleable job held when [`Head::holdings_have_changed`] was last asked.
+    holdings: Vec<(AttemptId, u32)>,
 }
 
 impl Head {
-    pub fn new(backfilling: Backfilling) -> Self {
-        Self { queue: Queue::new(backfilling, Amount::ZERO), nodes: Vec::new(), jobs: HashMap::new() }
+    pub fn new(placement: Placement) -> Self {
+        Self { scheduler: Scheduler::new(placement), jobs: HashMap::new(), holdings: Vec::new() }
     }
 
-    pub fn add_node(&mut self, hardware: Hardware) -> NodeId {
-        let node = Node { hardware: hardware.into(), used: Amount::ZERO };
-        self.queue.set_capacity(self.queue.capacity() + node.size());
-        self.nodes.push(node);
-        NodeId(self.nodes.len() - 1)
+    /// A node of which nothing is known yet.
+    pub fn add_node(&mut self) -> NodeIndex {
+        self.scheduler.add_node(absent())
+    }
+
+    /// Gives a node its class and hardware, or takes them away.
+    pub fn set_node(&mut self, index: NodeIndex, machine: Option<(Label, Hardware)>, open: bool) {
+        let node = machine.map_or_else(absent, |(class, mut hardware)| {
+            // Clock rates and benchmarks are noisy, and nodes of one class must look alike.
+            let mut others = self.scheduler.nodes().iter().enumerate().filter(|(other, _)| *other != index);
+            if let Some((_, like)) = others.find(|(_, other)| other.class == class) {
+                (hardware.mhz, hardware.speed) = (like.make.mhz, like.make.speed);
+            }
+            let Room { cpus, memory_mb, gpus, .. } = hardware.size;
+            let capacity = Amount { cpus: cpus.into(), memory_mb: memory_mb as i64, gpus: gpus.into() };
+            Node { class, speed: hardware.speed.into(), capacity, make: hardware.into(), open }
+        });
+        self.scheduler.set_node(index, node);
     }
 
     /// Ignores an attempt that is here already.
-    pub fn submit(&mut self, job: BatchJob, now: Time) {
-        if !self.jobs.contains_key(&job.attempt) {
-            self.queue.submit(job.attempt, request(&job, now));
-            self.jobs.insert(job.attempt, (job, None));
+    pub fn submit(&mut self, batch: BatchJob, job: Job) {
+        if !self.jobs.contains_key(&batch.attempt) {
+            self.scheduler.submit(batch.attempt, job);
+            self.jobs.insert(batch.attempt, batch);
         }
     }
 
-    /// Records a job that has been running on `node` since before this head was made.
-    pub fn restore(&mut self, job: BatchJob, node: NodeId, started: Time) {
-        self.queue.started(job.attempt, request(&job, started), started);
-        self.nodes[node.0].used += Amount::from(&job.resources);
-        self.jobs.insert(job.attempt, (job, Some(node)));
+    /// Records a job that has been running on `nodes` since it was submitted, before this head was made.
+    pub fn restore(&mut self, batch: BatchJob, job: Job, nodes: Vec<NodeIndex>) {
+        let start = job.submitted;
+        self.scheduler.adopt(batch.attempt, job, nodes, start);
+        self.jobs.insert(batch.attempt, batch);
     }
 
     pub fn remove(&mut self, attempt: AttemptId) {
-        self.queue.remove(&attempt);
-        if let Some((job, Some(node))) = self.jobs.remove(&attempt) {
-            self.nodes[node.0].used -= Amount::from(&job.resources);
-        }
+        self.scheduler.remove(&attempt);
+        self.jobs.remove(&attempt);
     }
 
-    pub fn node_of(&self, attempt: AttemptId) -> Option<NodeId> {
-        self.jobs.get(&attempt)?.1
+    pub fn job(&self, attempt: AttemptId) -> &BatchJob {
+        &self.jobs[&attempt]
     }
 
-    /// The jobs that start now, each on the fullest node that has room for it.
-    pub fn pass(&mut self, now: Time) -> Vec<(NodeId, BatchJob)> {
-        let mut starts = Vec::new();
-        self.queue.pass_with(now, |attempt, request| {
-            let free = self.nodes.iter().map(|node| node.size() - node.used).enumerate();
-            let tightest = free.filter(|(_, free)| request.need.fits_in(*free)).min_by_key(|(_, free)| free.cpus);
-            let (Some((index, _)), Some((job, node))) = (tightest, self.jobs.get_mut(attempt)) else { return false };
-            self.nodes[index].used += request.need;
-            *node = Some(NodeId(index));
-            starts.push((NodeId(index), job.clone()));
-            true
-        });
-        starts
+    pub fn hear(&mut self, attempt: AttemptId, headway: Headway) {
+        self.scheduler.report(&attempt, Utc::now().timestamp(), headway.done, headway.efficiency);
+    }
+
+    /// The broker counts a job at the CPUs that it asked for, so it needs a snapshot whenever one holds others.
+    pub fn holdings_have_changed(&mut self) -> bool {
+        let malleable = self.scheduler.running().iter().filter(|(_, running)| running.job.is_malleable());
+        let holdings = malleable.map(|(&attempt, running)| (attempt, running.held)).collect();
+        std::mem::replace(&mut self.holdings, holdings) != self.holdings
+    }
+
+    pub fn has_malleable_jobs(&self) -> bool {
+        !self.holdings.is_empty()
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let classes = self.nodes.iter().map(|Node { hardware, used }| {
-            let used =
-                Room { cpus: used.cpus as u32, memory_mb: used.memory_mb as u64, disk_mb: 0, gpus: used.gpus as u32 };
-            NodeClass { hardware: hardware.clone(), nodes: vec![Nodes { count: 1, up: true, used }] }
-        });
-        let running = self.queue.running().map(|(&attempt, request, span)| Running {
+        let running = self.scheduler.running().iter().map(|(&attempt, running)| Running {
             attempt: Some(attempt),
-            cpus: request.need.cpus as u32,
-            ends_by: span.start + request.walltime,
+            cpus: running.held * running.job.nodes,
+            ends_by: running.start + running.job.walltime,
         });
-        let queued = self.queue.waiting().map(|(&attempt, request)| Queued {
+        let queued = self.scheduler.waiting().map(|(&attempt, job)| Queued {
             attempt: Some(attempt),
-            cpus: request.need.cpus as u32,
-            walltime_s: request.walltime,
+            cpus: job.min_cpus().saturating_mul(job.nodes),
+            walltime_s: job.walltime,
             expected_start: None,
         });
-        let cluster = Cluster {
-            name: CLUSTER.into(),
-            classes: classes.collect(),
-            running: running.collect(),
-            queued: queued.collect(),
-            ..Cluster::default()
-        };
-        let tagged = self.jobs.iter().map(|(&attempt, (job, _))| {
+        let (running, queued) = (running.collect(), queued.collect());
+        let cluster = Cluster { name: CLUSTER.into(), classes: self.classes(), running, queued, ..Cluster::default() };
+        let tagged = self.jobs.iter().map(|(&attempt, job)| {
             let workplace = job.workplace.clone();
             (attempt, Listed { attempt, id: attempt.to_string(), workplace, standing: Standing::Active })
         });
         Snapshot { clusters: vec![cluster], tagged: tagged.collect() }
     }
+
+    /// Other sites run no benchmark, so speeds are shown beside this cluster's mean.
+    fn classes(&self) -> Vec<NodeClass> {
+        let mut used = vec![Room::default(); self.scheduler.nodes().len()];
+        for running in self.scheduler.running().values() {
+            for &node in &running.nodes {
+                used[node].cpus += running.held;
+                used[node].memory_mb += running.job.each.memory_mb as u64;
+                used[node].gpus += running.job.each.gpus as u32;
+            }
+        }
+        let known = || self.scheduler.nodes().iter().zip(&used).filter(|(node, _)| node.capacity.cpus > 0);
+        let mean_speed = known().map(|(node, _)| node.make.speed).sum::<f32>() / known().count() as f32;
+        let mut classes: Vec<NodeClass> = Vec::new();
+        for (node, &used) in known() {
+            let nodes = Nodes { count: 1, up: node.open, used };
+            match classes.iter_mut().find(|class| class.hardware == node.make) {
+                Some(class) => class.nodes.push(nodes),
+                None => classes.push(NodeClass { hardware: node.make.clone(), nodes: vec![nodes] }),
+            }
+        }
+        classes.iter_mut().for_each(|class| Arc::make_mut(&mut class.hardware).speed /= mean_speed);
+        classes
+    }
 }
 
-fn request(job: &BatchJob, submitted: Time) -> Request {
-    let resources: &Resources = &job.resources;
+fn absent() -> Node {
+    Node { open: false, ..Node::new(Label(0), 1.0, Amount::ZERO) }
+}
+
+/// A job of no known app, which any node suits that is large enough.
+pub fn job_of(batch: &BatchJob, submitted: Time) -> Job {
+    let resources = batch.resources;
     let walltime = Seconds::from(resources.walltime_s);
-    let predicted = job.predicted_run_s.map_or(walltime, |predicted| predicted.clamp(1, walltime));
-    Request { need: resources.into(), submitted, walltime, predicted }
+    Job {
+        each: Amount::from(&gridmoot_api::spec::Resources { nodes: 1, ..resources }),
+        max_cpus: resources.max_cpus.unwrap_or(resources.cpus),
+        predicted: batch.predicted_run_s.map_or(walltime, |predicted| predicted.clamp(1, walltime)),
+        ..Job::rigid(Label(0), resources.nodes, resources.cpus, submitted, walltime)
+    }
 }

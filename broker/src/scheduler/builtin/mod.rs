@@ -1,6 +1,7 @@
 //! The built-in scheduler: a head that queues and places jobs, and an executor on each node that runs them.
+//! Here the one node is the broker's own machine; `crate::cluster` gives the same head nodes that call in.
 
-mod head;
+pub(crate) mod head;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,10 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use chrono::Utc;
+use gridmoot_api::id::AttemptId;
+use gridmoot_node::affinity::{Pinner, Share};
 use gridmoot_node::executor::{Departure, Executor};
+use gridmoot_node::spool::Headway;
+use gridmoot_policy::cluster::{Decision, NodeIndex};
+use gridmoot_policy::prediction::Label;
 use tokio::sync::{Notify, mpsc};
 
-use self::head::{Head, NodeId};
+use self::head::{Head, job_of};
 use super::{BatchJob, Listed, LocalScheduler, Pace, SchedulerError, Snapshot};
 use crate::config::BuiltinConfig;
 
@@ -19,8 +25,8 @@ pub struct Builtin(Arc<Shared>);
 
 struct Shared {
     head: Mutex<Head>,
-    /// The broker's own machine.
-    local: (NodeId, Executor),
+    node: NodeIndex,
+    executor: Executor,
     pass_is_due: Notify,
     changed: Notify,
 }
@@ -33,10 +39,12 @@ impl Builtin {
         ensure!(hardware.size.cpus > 0, "the built-in scheduler needs at least one CPU to offer");
         ensure!(hardware.size.memory_mb > 0, "`builtin.memory` needs a unit, as in \"64GiB\"");
 
-        let mut head = Head::new(config.backfilling);
+        let mut head = Head::new(config.placement);
         let (departures, departed) = mpsc::unbounded_channel();
-        let local = (head.add_node(hardware), Executor::new(departures));
-        let shared = Shared { head: Mutex::new(head), local, pass_is_due: Notify::new(), changed: Notify::new() };
+        let (node, executor) = (head.add_node(), Executor::new(departures));
+        head.set_node(node, Some((Label(0), hardware)), true);
+        let shared =
+            Shared { head: Mutex::new(head), node, executor, pass_is_due: Notify::new(), changed: Notify::new() };
         let shared = Arc::new(shared);
         tokio::spawn(shared.clone().schedule(departed));
         Ok(Self(shared))
@@ -50,7 +58,7 @@ impl Shared {
 
     /// Makes one pass after each burst of arrivals and departures.
     async fn schedule(self: Arc<Self>, mut departed: mpsc::UnboundedReceiver<Departure>) {
-        let mut departures = Vec::new();
+        let (mut departures, pinner) = (Vec::new(), Pinner::new(self.executor.clone()));
         loop {
             tokio::select! {
                 _ = departed.recv_many(&mut departures, usize::MAX) => {}
@@ -63,8 +71,23 @@ impl Shared {
                     self.changed.notify_one();
                 }
             }
-            for (_node, job) in head.pass(Utc::now().timestamp()) {
-                self.local.1.start(job.attempt, job.workplace);
+            for decision in head.scheduler.pass(Utc::now().timestamp()) {
+                if let Decision::Start { key, .. } = decision {
+                    self.executor.start(key, head.job(key).workplace.clone());
+                }
+            }
+            let holdings_have_changed = head.holdings_have_changed();
+            if holdings_have_changed {
+                self.changed.notify_one();
+            }
+            if holdings_have_changed || head.has_malleable_jobs() {
+                let shares = head.scheduler.running().iter().map(|(&job, running)| Share {
+                    job,
+                    runs: vec![job],
+                    cpus: running.cpus,
+                    malleable: running.job.is_malleable(),
+                });
+                pinner.set(shares.collect());
             }
         }
     }
@@ -73,15 +96,15 @@ impl Shared {
 #[async_trait]
 impl LocalScheduler for Builtin {
     async fn submit(&self, job: &BatchJob) -> Result<(), SchedulerError> {
-        self.0.head().submit(job.clone(), Utc::now().timestamp());
+        self.0.head().submit(job.clone(), job_of(job, Utc::now().timestamp()));
         self.0.pass_is_due.notify_one();
         Ok(())
     }
 
     async fn cancel(&self, job: &Listed) -> Result<(), SchedulerError> {
         let mut head = self.0.head();
-        if head.node_of(job.attempt).is_some() {
-            self.0.local.1.kill(job.attempt);
+        if head.scheduler.running().contains_key(&job.attempt) {
+            self.0.executor.kill(job.attempt);
         } else {
             head.remove(job.attempt);
             self.0.pass_is_due.notify_one();
@@ -99,20 +122,25 @@ impl LocalScheduler for Builtin {
     }
 
     async fn resume(&self, jobs: Vec<BatchJob>) {
-        let (node, executor) = &self.0.local;
         let mut workplaces: Vec<_> = jobs.iter().map(|job| job.workplace.clone()).collect();
         workplaces.sort_by_key(Arc::as_ptr);
         workplaces.dedup_by_key(|workplace| Arc::as_ptr(workplace));
         for workplace in workplaces {
-            let adopted = executor.adopt(&workplace).await;
+            let adopted = self.0.executor.adopt(&workplace).await;
             for job in jobs.iter().filter(|job| adopted.contains(&job.attempt)) {
                 let started = match workplace.progress(job.attempt) {
                     Ok(gridmoot_node::spool::Progress::Started(Some(at))) => at.min(Utc::now()),
                     _ => Utc::now(),
                 };
-                self.0.head().restore(job.clone(), *node, started.timestamp());
+                self.0.head().restore(job.clone(), job_of(job, started.timestamp()), vec![self.0.node]);
             }
         }
+        self.0.pass_is_due.notify_one();
+    }
+
+    fn hear(&self, attempt: AttemptId, headway: Headway) {
+        self.0.head().hear(attempt, headway);
+        self.0.pass_is_due.notify_one();
     }
 
     fn pace(&self) -> Pace {

@@ -65,17 +65,26 @@ impl<'a> Model<'a> {
                 edge.bytes += flow.bytes as f64;
             }
         }
-        let process = |(rank, edges): (usize, std::collections::BTreeMap<usize, Edge>)| {
-            let (measured, edges) = (&profile.processes[rank], edges.into_values().collect::<Vec<_>>());
-            let blocking = profiled_on.zip(measured.blocked_s).map(|(nodes, blocked)| {
-                let latency =
-                    |edge: &Edge| network.link(nodes[rank], nodes[edge.peer]).time(edge.messages, edge.bytes, 0.0);
-                blocked / edges.iter().map(latency).sum::<f64>()
-            });
+        let edges: Vec<Vec<Edge>> = edges.into_iter().map(|edges| edges.into_values().collect()).collect();
+        let latencies = |rank: usize| {
+            let link = |nodes: &[NodeIndex], edge: &Edge| network.link(nodes[rank], nodes[edge.peer]);
+            profiled_on.map_or(0.0, |nodes| {
+                edges[rank].iter().map(|edge| link(nodes, edge).time(edge.messages, edge.bytes, 0.0)).sum()
+            })
+        };
+        let latencies: Vec<f64> = (0..edges.len()).map(latencies).collect();
+        let blocking = |rank: usize| {
+            let measured = profile.processes[rank].blocked_s.filter(|_| latencies[rank] > 0.0);
+            measured.map_or(1.0, |blocked| blocked / latencies[rank])
+        };
+        // The others were also blocked by waiting for the busiest process, which says nothing of their own messages.
+        let most_blocking =
+            (0..edges.len()).max_by(|&a, &b| latencies[a].total_cmp(&latencies[b])).map_or(1.0, blocking);
+        let process = |(rank, edges): (usize, Vec<Edge>)| {
             let speed = profiled_on.map_or(mean_speed, |nodes| hosts[nodes[rank]].speed);
             Process {
-                work: measured.compute_s * speed,
-                blocking: blocking.filter(|it| it.is_finite()).unwrap_or(1.0),
+                work: profile.processes[rank].compute_s * speed,
+                blocking: blocking(rank).min(most_blocking),
                 edges,
             }
         };

@@ -1,0 +1,113 @@
+//! The routes of the cluster's listener. Each checks the caller before it reads a body.
+
+use std::sync::Arc;
+
+use actix_web::web::{self, Data, Payload, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse};
+use gridmoot_api::limits::JOB_BYTES;
+use gridmoot_platform::http::{HttpError, read_json};
+
+use super::Cluster;
+use super::runs::RunOn;
+
+/// A log chunk in Base64, or the output of an `exec` with every byte escaped.
+const NODE_BODY_BYTES: usize = 8 << 20;
+const HEARTBEAT_BYTES: usize = 64 << 10;
+/// A profile in which each of a thousand processes sends to every other.
+const OPERATOR_BODY_BYTES: usize = 64 << 20;
+
+type Answer = Result<HttpResponse, HttpError>;
+
+pub fn configure(routes: &mut ServiceConfig, cluster: Arc<Cluster>) {
+    routes
+        .app_data(Data::from(cluster))
+        .route("/v1/node/heartbeat", web::post().to(heartbeat))
+        .route("/v1/node/runs/{run}/{what}", web::post().to(run))
+        .route("/v1/node/answers/{task}", web::post().to(answer))
+        .route("/v1/node/launches", web::post().to(launch))
+        .route("/v1/cluster", web::get().to(status))
+        .route("/v1/cluster/processes", web::get().to(processes))
+        .route("/v1/cluster/audit", web::get().to(audit))
+        .route("/v1/cluster/changes", web::post().to(change))
+        .route("/v1/cluster/exec", web::post().to(exec))
+        .route("/v1/cluster/calibrate", web::post().to(calibrate))
+        .route("/v1/cluster/map", web::post().to(map));
+}
+
+fn ok(value: impl serde::Serialize) -> Answer {
+    Ok(HttpResponse::Ok().json(value))
+}
+
+/// Work that changes the store and then memory must not be dropped in between, as a handler is when its client goes.
+async fn to_its_end<T: 'static>(work: impl Future<Output = Result<T, HttpError>> + 'static) -> Result<T, HttpError> {
+    actix_web::rt::spawn(work).await.map_err(HttpError::internal)?
+}
+
+fn segment<T: std::str::FromStr>(request: &HttpRequest, name: &str) -> Result<T, HttpError> {
+    request.match_info().query(name).parse().map_err(|_| HttpError::not_found(format!("there is no such {name}")))
+}
+
+async fn heartbeat(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let node = cluster.node(&request)?;
+    ok(cluster.heartbeat(node, read_json(&request, body, HEARTBEAT_BYTES).await?).await?)
+}
+
+async fn run(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let run = RunOn { node: cluster.node(&request)?, id: segment(&request, "run")? };
+    to_its_end(async move {
+        match request.match_info().query("what") {
+            "claim" => ok(cluster.claim(run, read_json(&request, body, NODE_BODY_BYTES).await?).await?),
+            "log" => ok(cluster.take_log(run, read_json(&request, body, NODE_BODY_BYTES).await?)?),
+            "progress" => ok(cluster.take_headway(run, read_json(&request, body, NODE_BODY_BYTES).await?)?),
+            "end" => ok(cluster.take_end(run, read_json(&request, body, NODE_BODY_BYTES).await?).await?),
+            other => Err(HttpError::not_found(format!("a run has no {other}"))),
+        }
+    })
+    .await
+}
+
+async fn answer(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let (node, task) = (cluster.node(&request)?, segment(&request, "task")?);
+    cluster.take_answer(node, task, read_json(&request, body, NODE_BODY_BYTES).await?);
+    ok(())
+}
+
+async fn launch(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let attempt = cluster.launching_job(&request)?;
+    ok(cluster.launch(attempt, read_json(&request, body, JOB_BYTES).await?).await?)
+}
+
+async fn status(cluster: Data<Cluster>, request: HttpRequest) -> Answer {
+    cluster.operator(&request)?;
+    let status = cluster.state().status();
+    ok(status)
+}
+
+async fn processes(cluster: Data<Cluster>, request: HttpRequest) -> Answer {
+    cluster.operator(&request)?;
+    ok(cluster.processes().await)
+}
+
+async fn audit(cluster: Data<Cluster>, request: HttpRequest) -> Answer {
+    cluster.operator(&request)?;
+    ok(cluster.store.audit_log().await?)
+}
+
+async fn change(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let (operator, change) = (cluster.operator(&request)?, read_json(&request, body, OPERATOR_BODY_BYTES).await?);
+    ok(to_its_end(async move { cluster.change(operator, change).await }).await?)
+}
+
+async fn exec(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    ok(cluster.exec(cluster.operator(&request)?, read_json(&request, body, JOB_BYTES).await?).await?)
+}
+
+async fn calibrate(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    ok(cluster.calibrate(cluster.operator(&request)?, read_json(&request, body, JOB_BYTES).await?).await?)
+}
+
+async fn map(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    cluster.operator(&request)?;
+    let question = read_json(&request, body, OPERATOR_BODY_BYTES).await?;
+    ok(cluster.state().map(question)?)
+}
