@@ -14,7 +14,7 @@ use gridmoot_platform::service::CancellationToken;
 use tokio::time::{Instant, sleep_until};
 
 use crate::Config;
-use crate::auth::TokenCache;
+use crate::auth::{Issuers, TokenCache};
 use crate::engine::EngineHandle;
 use crate::failover::relay::Relay;
 use crate::metrics::Metrics;
@@ -31,6 +31,7 @@ pub struct App {
     pub relay: Arc<Relay>,
     pub peers: Peers,
     pub tokens: TokenCache,
+    pub issuers: Issuers,
     pub watchers: Watchers,
     pub metrics: Metrics,
     /// Cancelled as the process begins to stop, so that requests that only wait can end.

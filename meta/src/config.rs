@@ -12,6 +12,8 @@ use gridmoot_policy::meta::MetaSettings;
 use serde::Deserialize;
 use url::Url;
 
+use crate::auth::IssuerConfig;
+
 use crate::workflows::WorkflowSettings;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -24,6 +26,9 @@ pub struct Config {
     pub dir: PathBuf,
     pub listen: ListenConfig,
     pub database: DatabaseConfig,
+    /// Outside issuers whose tokens are accepted.
+    #[serde(rename = "issuer")]
+    pub issuers: Vec<IssuerConfig>,
     pub policy: MetaSettings,
     pub workflows: WorkflowSettings,
     pub limits: Limits,

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use crate::app::App;
-use crate::auth::secret;
+use crate::auth::{Issuers, secret};
 use crate::engine::EngineHandle;
 use crate::failover::relay::Relay;
 use crate::metrics::Metrics;
@@ -43,6 +43,7 @@ pub async fn start(config: Config) -> Result<(Url, Service)> {
 
 async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peers) -> Result<(Url, Service)> {
     admit_admin(&database, &dir.path().join(ADMIN_TOKEN_FILE)).await?;
+    let issuers = Issuers::new(&config.issuers)?;
     let (relay, outgoing) = Relay::new();
     let relay = Arc::new(relay);
     let app = Arc::new(App {
@@ -52,6 +53,7 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
         relay,
         peers,
         tokens: Default::default(),
+        issuers,
         watchers: Default::default(),
         metrics: Metrics::new(),
         stopping: CancellationToken::new(),

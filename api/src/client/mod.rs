@@ -55,24 +55,7 @@ pub struct Client {
 impl Client {
     /// With `ca_pem`, only that authority is trusted; without, the machine's are.
     pub fn new(base: Url, token: &str, ca_pem: Option<&[u8]>) -> Result<Self, ClientError> {
-        let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
-        if is_loopback(&base) {
-            http = http.no_proxy();
-        }
-        http = match (base.scheme(), ca_pem) {
-            ("https", None) => http,
-            ("https", Some(pem)) => match Certificate::from_pem_bundle(pem) {
-                Ok(authorities) if !authorities.is_empty() => http.tls_certs_only(authorities),
-                _ => return Err(ClientError::Setup("the CA file holds no PEM certificate".into())),
-            },
-            // Reading the machine's authorities would be most of a short command's time.
-            ("http", _) if is_loopback(&base) => http.tls_certs_only([]),
-            ("http", _) => {
-                return Err(ClientError::Setup(format!("{base} would send the token in the clear: use https")));
-            }
-            _ => return Err(ClientError::Setup(format!("{base} must start with https:// or http://"))),
-        };
-        Ok(Self { http: http.build()?, base, token: token.trim().to_owned() })
+        Ok(Self { http: transport(&base, ca_pem)?.build()?, base, token: token.trim().to_owned() })
     }
 
     pub fn url(&self) -> &Url {
@@ -94,6 +77,25 @@ impl Client {
 
 fn keyed(request: RequestBuilder, idempotency_key: Option<&str>) -> RequestBuilder {
     idempotency_key.into_iter().fold(request, |request, key| request.header("Idempotency-Key", key))
+}
+
+/// An HTTP client for `base`, which must be https unless it is on this machine.
+pub fn transport(base: &Url, ca_pem: Option<&[u8]>) -> Result<reqwest::ClientBuilder, ClientError> {
+    let mut http = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+    if is_loopback(base) {
+        http = http.no_proxy();
+    }
+    match (base.scheme(), ca_pem) {
+        ("https", None) => Ok(http),
+        ("https", Some(pem)) => match Certificate::from_pem_bundle(pem) {
+            Ok(authorities) if !authorities.is_empty() => Ok(http.tls_certs_only(authorities)),
+            _ => Err(ClientError::Setup("the CA file holds no PEM certificate".into())),
+        },
+        // Reading the machine's authorities would be most of a short command's time.
+        ("http", _) if is_loopback(base) => Ok(http.tls_certs_only([])),
+        ("http", _) => Err(ClientError::Setup(format!("{base} would carry credentials in the clear: use https"))),
+        _ => Err(ClientError::Setup(format!("{base} must start with https:// or http://"))),
+    }
 }
 
 fn is_loopback(url: &Url) -> bool {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gridmoot_api::Timestamp;
 
-use super::{Hash, Identity};
+use super::{Capabilities, Hash, Identity};
 
 /// A revocation empties every process's cache. This bounds the harm if that news is lost on its way.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
@@ -17,6 +17,7 @@ const CAPACITY: usize = 100_000;
 pub struct Verified {
     pub identity: Arc<Identity>,
     pub expires_at: Option<Timestamp>,
+    pub capabilities: Capabilities,
 }
 
 /// Counts the times that the cache was emptied, so that a lookup that raced with a revocation is not kept.

@@ -2,6 +2,7 @@
 
 mod access;
 mod cache;
+mod oidc;
 mod rate;
 
 use std::ops::Deref;
@@ -21,6 +22,8 @@ use uuid::Uuid;
 pub use self::access::Scope;
 pub use self::cache::TokenCache;
 use self::cache::Verified;
+use self::oidc::{Action, Capabilities};
+pub use self::oidc::{IssuerConfig, Issuers};
 use self::rate::Allowance;
 use crate::app::App;
 use crate::store;
@@ -74,13 +77,19 @@ async fn admit(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
 
 /// Checks the request's token. A request that stays open calls this again before it sends more.
 pub async fn verify(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
-    let hash = secret::hash(bearer_token(request)?);
+    let token = bearer_token(request)?;
+    let hash = secret::hash(token);
     let verified = match app.tokens.get(&hash) {
         Ok(verified) => verified,
+        Err(generation) if Issuers::is_jwt(token) => app.tokens.keep(hash, ask_issuer(app, token).await?, generation),
         Err(generation) => app.tokens.keep(hash, look_up(app, &hash).await?, generation),
     };
     if verified.expires_at.is_some_and(|expiry| expiry <= Utc::now()) {
         return Err(unauthorized("the token has expired"));
+    }
+    let action = Action::of(request);
+    if !verified.capabilities.allow(action) {
+        return Err(HttpError::new(StatusCode::FORBIDDEN, format!("this needs a token with the scope {action}")));
     }
     Ok(Caller(verified.identity))
 }
@@ -92,8 +101,17 @@ async fn look_up(app: &App, hash: &Hash) -> Result<Verified, HttpError> {
         Some(token) => Ok(Verified {
             identity: Arc::new(Identity::new(token.bearer, Some(token.id))),
             expires_at: token.expires_at,
+            capabilities: Capabilities::All,
         }),
     }
+}
+
+async fn ask_issuer(app: &App, token: &str) -> Result<Verified, HttpError> {
+    let oidc::Bearer { vo, user, capabilities, expires_at } = app.issuers.verify(token).await?;
+    if !store::vos::exists(&mut *app.database.get().await?, &vo).await? {
+        return Err(HttpError::new(StatusCode::FORBIDDEN, format!("the token's VO, {vo}, is not registered here")));
+    }
+    Ok(Verified { identity: Arc::new(Identity::new(Role::Member { vo, user }, None)), expires_at, capabilities })
 }
 
 fn unauthorized(detail: &str) -> HttpError {

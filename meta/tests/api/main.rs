@@ -4,6 +4,7 @@ mod admin;
 mod failover;
 mod jobs;
 mod logs;
+mod oidc;
 mod peering;
 mod roles;
 mod site;
