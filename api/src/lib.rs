@@ -16,6 +16,7 @@ pub mod json;
 pub mod limits;
 pub mod name;
 pub mod problem;
+pub mod script;
 pub mod share;
 pub mod site;
 pub mod spec;

@@ -7,6 +7,7 @@ pub mod jobs;
 pub mod logs;
 pub mod progress;
 pub mod rerun;
+mod script;
 pub mod sites;
 pub mod status;
 pub mod submit;

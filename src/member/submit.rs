@@ -23,6 +23,7 @@ use crate::units;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gridmoot submit --wait -- hostname
+  gridmoot submit job.sbatch
   gridmoot submit --cpus 4 --memory 8G --time 90m -- sh -c 'make -j4 > build.log'")]
 pub struct Args {
     #[command(flatten)]
@@ -42,11 +43,14 @@ pub struct Args {
     connection: Connection,
 }
 
-/// Each flag overrides the same field of `--file`.
+/// Each flag overrides the same field of `--file` or of the script.
 #[derive(clap::Args)]
 struct Description {
+    /// A batch script and its arguments. Its #SBATCH, #PBS or #$ lines say what it needs
+    #[arg(required_unless_present_any = ["file", "command"], conflicts_with = "file")]
+    script: Vec<String>,
     /// The program and its arguments. No shell reads them: for pipes and redirection, use `sh -c '...'`
-    #[arg(required_unless_present = "file", trailing_var_arg = true)]
+    #[arg(last = true)]
     command: Vec<String>,
     /// Start from a job described in JSON, as the REST API takes it
     #[arg(short, long)]
@@ -116,12 +120,14 @@ fn array(text: &str) -> Result<ArraySpec, ParseIntError> {
 
 impl Description {
     fn into_spec(self) -> Result<JobSpec> {
+        let words = [&self.script[..], &self.command].concat();
         let mut spec = match &self.file {
             Some(file) => gridmoot_api::json::parse(config::read_text(file)?.as_bytes())
                 .with_context(|| format!("{} is not a job", file.display()))?,
-            None => JobSpec::default(),
+            None if self.script.is_empty() => JobSpec::default(),
+            None => super::script::import(words[0].as_ref(), &words[1..])?,
         };
-        if !self.command.is_empty() {
+        if self.script.is_empty() && !self.command.is_empty() {
             spec.command = self.command;
         }
         if !self.sites.is_empty() {

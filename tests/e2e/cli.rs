@@ -12,8 +12,9 @@ async fn a_member_submits_lists_reads_and_cancels_with_no_set_up() {
     assert!(ran.stderr.starts_with("err\n") && ran.stderr.contains("exited with code 3"), "{ran:?}");
     assert_eq!(federation.cli(&["submit", "--wait", "--", "sh", "-c", "kill -9 $$"]).code, Some(137));
 
-    let id =
-        federation.cli(&["submit", "--cpus=2", "--time=90m", "--memory=0.5G", "--name=a\x1b[2Jb", "echo", "hi"]).ok();
+    let id = federation
+        .cli(&["submit", "--cpus=2", "--time=90m", "--memory=0.5G", "--name=a\x1b[2Jb", "--", "echo", "hi"])
+        .ok();
     let id = id.trim();
     let job = federation.cli(&["status", "--wait", "--json", id]).json();
     let resources = ["cpus", "walltime_s", "memory_mb"].map(|amount| job["resources"][amount].as_u64());
@@ -30,8 +31,22 @@ async fn a_member_submits_lists_reads_and_cancels_with_no_set_up() {
     federation.cli(&["cancel", &sleeper]).ok();
     assert_eq!(federation.cli(&["status", "--wait", "--json", &sleeper]).json()["state"], "cancelled");
 
-    assert!(federation.cli(&["submit", "--cpus=5", "true"]).failure().contains("resources.cpus"));
-    assert!(federation.cli(&["submit", "--time=soon", "true"]).failure().contains("10m"));
+    assert!(federation.cli(&["submit", "--cpus=5", "--", "true"]).failure().contains("resources.cpus"));
+    assert!(federation.cli(&["submit", "--time=soon", "--", "true"]).failure().contains("10m"));
+}
+
+#[tokio::test]
+async fn a_slurm_script_saved_on_windows_runs_where_there_is_no_slurm() {
+    let federation = Federation::up(1, 4).await;
+    let (script, seen) = (federation.private("my job.sh"), federation.shared("seen"));
+    let text = "\u{feff}#!/bin/sh -e\n#SBATCH -c 2 -p long\n#SBATCH --array=3-7:4\ncd $SLURM_SUBMIT_DIR\n\
+                echo $SLURM_ARRAY_TASK_ID $SLURM_CPUS_PER_TASK $GRIDMOOT_CPUS >> \"$1\"\n";
+    fs::write(&script, text.replace('\n', "\r\n")).unwrap();
+    let ran = federation.cli(&["submit", "--wait", script.to_str().unwrap(), seen.to_str().unwrap()]);
+    assert!(ran.code == Some(0) && ran.stderr.contains("line 2: ignored #SBATCH -p long"), "{ran:?}");
+    let seen = fs::read_to_string(seen).unwrap();
+    assert!(["3 2 2\n7 2 2\n", "7 2 2\n3 2 2\n"].contains(&&*seen), "{seen}");
+    assert!(federation.cli(&["submit", "hostname"]).failure().contains("gridmoot submit -- hostname"));
 }
 
 #[tokio::test]

@@ -1,0 +1,130 @@
+//! What a script asks for, in the terms that batch systems share, and the job that follows from it.
+
+use super::{Unhonoured, Verdict};
+use crate::array::{ArraySpec, INDEX_VARIABLE, Indices};
+use crate::spec::files::Input;
+use crate::spec::{JobSpec, Resources};
+
+/// An amount, and what it is counted by.
+#[derive(Clone, Copy, Debug)]
+pub enum Per<T> {
+    Job(T),
+    Node(T),
+    Task(T),
+    Cpu(T),
+}
+
+#[derive(Debug, Default)]
+pub struct Wants {
+    /// Holds what needs no arithmetic: name, environment, requirements, walltime and disk.
+    pub spec: JobSpec,
+    pub nodes: Option<u32>,
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    pub cpus_per_task: Option<u32>,
+    pub memory_mb: Option<Per<u64>>,
+    pub gpus: Option<Per<u64>>,
+    pub indices: Option<String>,
+    pub cap: Option<u32>,
+    pub shell: Option<String>,
+}
+
+impl Wants {
+    /// Indices such as `1-99:2,200`, and after any `%` how many elements may run at once.
+    pub fn array(&mut self, text: &str) -> Result<(), String> {
+        let (indices, cap) = text.split_once('%').map_or((text, None), |(indices, cap)| (indices, Some(cap)));
+        indices.parse::<Indices>().map_err(|error| error.to_string())?;
+        self.indices = Some(indices.into());
+        self.cap = cap.map(count).transpose()?.or(self.cap);
+        Ok(())
+    }
+
+    /// A list such as `A=1,B=2`. A bare name would copy the submitter's own variable.
+    pub fn export(&mut self, list: &str) -> Verdict {
+        let set = list.split(',').filter_map(|entry| entry.split_once('='));
+        self.spec.env.extend(set.map(|(name, value)| (name.trim().into(), value.into())));
+        Ok(list.split(',').any(|entry| !entry.contains('=') && entry != "NONE").then_some(Unhonoured::Environment))
+    }
+
+    pub fn into_spec(self, name: &str, text: &str, arguments: &[String]) -> JobSpec {
+        let spread = self.tasks.zip(self.tasks_per_node).map(|(tasks, each)| tasks.div_ceil(each.max(1)));
+        let nodes = self.nodes.or(spread).unwrap_or(1);
+        let tasks = self.tasks_per_node.or(self.tasks.map(|tasks| tasks.div_ceil(nodes.max(1)))).unwrap_or(1);
+        let cpus_per_task = self.cpus_per_task.unwrap_or(1);
+        let cpus = tasks.saturating_mul(cpus_per_task);
+        let on_each_node = |amount| match amount {
+            Per::Job(amount) => u64::div_ceil(amount, nodes.max(1).into()),
+            Per::Node(amount) => amount,
+            Per::Task(amount) => amount.saturating_mul(tasks.into()),
+            Per::Cpu(amount) => amount.saturating_mul(cpus.into()),
+        };
+        let memory_mb = self.memory_mb.map_or(0, on_each_node);
+        let gpus = self.gpus.map_or(0, on_each_node).try_into().unwrap_or(u32::MAX);
+
+        let mut spec = self.spec;
+        spec.resources = Resources { cpus, nodes, memory_mb, gpus, ..spec.resources };
+        let job_name = spec.name.get_or_insert_with(|| name.into()).clone();
+        // A script reads these wherever it runs, so it gets them whichever batch system is there.
+        let customary = [
+            (&["SLURM_JOB_NAME", "PBS_JOBNAME", "JOB_NAME"][..], job_name),
+            (&["SLURM_SUBMIT_DIR", "PBS_O_WORKDIR", "SGE_O_WORKDIR"], ".".into()),
+            (&["SLURM_CPUS_PER_TASK"], cpus_per_task.to_string()),
+            (&["SLURM_NTASKS"], self.tasks.unwrap_or(tasks.saturating_mul(nodes)).to_string()),
+            (&["NCPUS", "PBS_NUM_PPN"], cpus.to_string()),
+            (&["NSLOTS", "PBS_NP"], spec.resources.total_cpus().to_string()),
+        ];
+        for (variables, value) in customary {
+            for &variable in variables {
+                spec.env.entry(variable.into()).or_insert_with(|| value.clone());
+            }
+        }
+
+        if self.indices.is_some() {
+            let export = "export SLURM_ARRAY_TASK_ID=$i PBS_ARRAY_INDEX=$i PBS_ARRAYID=$i SGE_TASK_ID=$i";
+            let prelude = format!("i=${INDEX_VARIABLE}; {export}; exec \"$@\"");
+            spec.command = ["sh", "-c", &prelude, "sh"].map(String::from).into();
+            spec.array = Some(ArraySpec { count: None, indices: self.indices, max_running: self.cap });
+        }
+        let first_line = text.lines().next().and_then(|line| line.strip_prefix("#!"));
+        let interpreter = self.shell.as_deref().or(first_line).filter(|line| !line.trim().is_empty()).unwrap_or("bash");
+        // As the kernel has it, all that follows the interpreter is one argument.
+        spec.command.extend(interpreter.trim().splitn(2, char::is_whitespace).map(|word| word.trim().to_owned()));
+        spec.command.extend([format!("./{name}")].into_iter().chain(arguments.iter().cloned()));
+        // A shell would read a carriage return as part of a line's last word.
+        spec.inputs.push(Input { path: name.into(), content: Some(text.replace("\r\n", "\n")), ..Input::default() });
+        spec
+    }
+}
+
+pub fn count(text: &str) -> Result<u32, String> {
+    text.trim().parse().map_err(|_| format!("{text:?} is not a whole number"))
+}
+
+/// The least that a range such as `2-4` or `-4` allows.
+pub fn least(range: &str) -> Result<u32, String> {
+    count(range.split('-').next().filter(|least| !least.is_empty()).unwrap_or("1"))
+}
+
+/// Parts between colons, in the given units from the left. Grid Engine lets a part be empty.
+pub fn clock(text: &str, units_s: &[u32]) -> Result<u32, String> {
+    if text.split(':').count() > units_s.len() {
+        return Err(format!("{text:?} is not a time such as 01:30:00"));
+    }
+    text.split(':').zip(units_s).try_fold(0_u32, |total, (part, &unit)| {
+        Ok(total.saturating_add(if part.is_empty() { 0 } else { count(part)? }.saturating_mul(unit)))
+    })
+}
+
+/// `[[hours:]minutes:]seconds`
+pub fn seconds(text: &str) -> Result<u32, String> {
+    clock(text, &[3600, 60, 1][2_usize.saturating_sub(text.matches(':').count())..])
+}
+
+/// In MiB. A bare number counts in units of `bare_bytes`.
+pub fn size(text: &str, bare_bytes: u64) -> Result<u64, String> {
+    let bytes = match text.parse::<u64>() {
+        Ok(bare) => Ok(bare.saturating_mul(bare_bytes)),
+        Err(_) => parse_size::Config::new().with_binary().parse_size(text),
+    };
+    bytes.map(|bytes| bytes.div_ceil(1 << 20)).map_err(|_| format!("{text:?} is not a size such as 8G"))
+}

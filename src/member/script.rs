@@ -1,0 +1,26 @@
+//! Reads the batch script of `gridmoot submit SCRIPT`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use gridmoot_api::limits::JOB_BYTES;
+use gridmoot_api::script;
+use gridmoot_api::spec::JobSpec;
+use gridmoot_platform::config;
+
+use crate::output;
+
+/// Names on standard error each directive that the job does not honour.
+pub fn import(path: &Path, arguments: &[String]) -> Result<JobSpec> {
+    let shown = path.display();
+    let hint = || format!("to run a program that the sites have, put -- before it: gridmoot submit -- {shown}");
+    let length = path.metadata().with_context(|| format!("there is no script {shown}; {}", hint()))?.len();
+    ensure!(length <= JOB_BYTES as u64, "{shown} is over a script's limit of {JOB_BYTES} bytes; {}", hint());
+    let text = config::read_text(path).with_context(hint)?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let imported = script::import(&name, &text, arguments).with_context(|| shown.to_string())?;
+    for ignored in &imported.ignored {
+        output::note(output::inert(&format!("{shown}, {ignored}")));
+    }
+    Ok(imported.spec)
+}
