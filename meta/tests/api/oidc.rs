@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 fn signing_key() -> EncodingKey {
-    EncodingKey::from_ec_der(&rcgen::KeyPair::generate().unwrap().serialize_der())
+    EncodingKey::from_ec_der(&rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap().serialize_der())
 }
 
 fn sign(algorithm: Algorithm, key_id: &str, key: &EncodingKey, claims: &Value) -> String {
