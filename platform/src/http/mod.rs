@@ -1,5 +1,6 @@
 //! An HTTP server with the rules that every Gridmoot listener keeps.
 
+mod body;
 mod error;
 mod listen;
 
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use actix_web::dev::{Service as _, ServiceRequest};
 use actix_web::http::{StatusCode, header};
-use actix_web::web::{self, Bytes, ServiceConfig};
+use actix_web::web::{self, ServiceConfig};
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer};
 use anyhow::{Context, Result};
 use gridmoot_api::problem::FieldError;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use tracing::{Instrument, Span, field};
 use url::Url;
 
+pub use self::body::{read_body, read_json};
 pub use self::error::HttpError;
 pub use self::listen::ListenConfig;
 use crate::service::{CancellationToken, Service};
@@ -22,7 +24,6 @@ use crate::telemetry;
 
 /// Longer than the pause between a site's calls, so that it keeps its connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(100);
-const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long requests under way may take once the server is stopping.
 const SHUTDOWN_S: u64 = 3;
 
@@ -94,30 +95,6 @@ pub fn bearer_token(request: &HttpRequest) -> Result<&str, HttpError> {
             "this route needs a token, sent as `Authorization: Bearer TOKEN`",
         )),
     }
-}
-
-/// Reads a whole body. One that declares more than `limit` bytes is refused unread.
-pub async fn read_body(request: &HttpRequest, body: web::Payload, limit: usize) -> Result<Bytes, HttpError> {
-    let too_large =
-        || HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over the limit of {limit} bytes"));
-    let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
-    if declared.is_some_and(|length: usize| length > limit) {
-        return Err(too_large());
-    }
-    tokio::time::timeout(BODY_TIMEOUT, body.to_bytes_limited(limit))
-        .await
-        .map_err(|_| HttpError::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?
-        .map_err(|_| too_large())?
-        .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("the body could not be read: {error}")))
-}
-
-/// Reads a JSON body, whatever type it declares. An error names the field at fault.
-pub async fn read_json<T: DeserializeOwned>(
-    request: &HttpRequest,
-    body: web::Payload,
-    limit: usize,
-) -> Result<T, HttpError> {
-    Ok(gridmoot_api::json::parse(&read_body(request, body, limit).await?)?)
 }
 
 /// Reads the query string. An error names the parameter at fault, and an empty value counts as none.
