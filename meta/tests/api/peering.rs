@@ -99,3 +99,16 @@ async fn a_job_that_a_peer_s_site_may_have_started_is_not_run_again() {
     let job = up.member.wait(id, 60).await.unwrap();
     assert_eq!((job.reason, job.attempts), (Some(Reason::Lost), 1));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_offer_for_a_vo_that_is_no_longer_granted_is_refused() {
+    let (up, mut down, _site) = chain().await;
+    down.stop().await;
+    let id = up.submit().await;
+    down.config.peers.get_mut("up").unwrap().vos = [named("other")].into();
+    down.resume().await;
+    let outcome =
+        eventually("the offer is answered", async || up.member.attempts(id).await.ok()?.attempts.pop()?.outcome);
+    assert_eq!(outcome.await, "refused: the VO demo is not granted to this peer");
+    assert_eq!(count(&down).await.unwrap(), 0);
+}

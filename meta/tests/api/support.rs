@@ -46,6 +46,8 @@ impl Grid {
         let mut config =
             Config { dir: folder.path().join("meta"), listen: ListenConfig::loopback(0), ..Config::default() };
         config.database.url = Some(postgres.database("meta").await.unwrap());
+        // A scripted site calls only when its test does, however slow the machine is.
+        (config.policy.silence_s, config.policy.overdue_s) = (3_600, 3_600);
         adjust(&mut config);
         let (url, service) = gridmoot_meta::start(config.clone()).await.unwrap();
         config.listen.address.set_port(url.port().unwrap());
