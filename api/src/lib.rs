@@ -10,6 +10,7 @@ pub mod client;
 pub mod cluster;
 pub mod ending;
 pub mod explain;
+pub mod files;
 pub mod id;
 pub mod job;
 pub mod json;

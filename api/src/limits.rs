@@ -42,3 +42,5 @@ pub const WORKFLOW_EDGES: usize = 1_000_000;
 pub const WORKFLOW_BYTES: usize = 64 << 20;
 /// Bytes in one task's JSON, once each input names the job that makes it.
 pub const TASK_BYTES: usize = 4 * JOB_BYTES;
+/// Steps in one job.
+pub const STEPS: usize = 1_000;

@@ -125,6 +125,7 @@ impl Probe<'_> {
             site: self.config.name.clone().map_or_else(|| "check".parse(), Ok)?,
             vo: self.vo.clone(),
             prologue: self.config.prologue.clone(),
+            permits: Default::default(),
             spec: JobSpec { command: vec!["uname".into(), "-n".into()], resources, ..JobSpec::default() },
         };
         self.workplace.issue(attempt, &ticket).context("the job's account must be able to write in the work folder")?;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use gridmoot_api::client::Client;
 use gridmoot_api::name::{SiteName, VoName};
+use gridmoot_node::image::Images;
 use gridmoot_platform::config::read_secret;
 use gridmoot_platform::database::DatabaseConfig;
 use gridmoot_policy::cluster::Placement;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::cluster::ClusterConfig;
+use crate::files::FilesConfig;
 use crate::scheduler::SchedulerKind;
 
 /// Flags may fill in what a file leaves out, so even the required keys are optional here.
@@ -59,6 +61,9 @@ pub struct Config {
     pub builtin: BuiltinConfig,
     pub cluster: Option<ClusterConfig>,
     pub batch: BatchConfig,
+    pub files: FilesConfig,
+    /// Without it, the site runs no images.
+    pub images: Option<Images>,
     pub database: DatabaseConfig,
     pub policy: SiteSettings,
 }
@@ -85,6 +90,8 @@ impl Default for Config {
             builtin: BuiltinConfig::default(),
             cluster: None,
             batch: BatchConfig::default(),
+            files: FilesConfig::default(),
+            images: None,
             database: DatabaseConfig::default(),
             policy: SiteSettings::default(),
         }

@@ -17,6 +17,7 @@ use crate::Config;
 use crate::auth::{Issuers, TokenCache};
 use crate::engine::EngineHandle;
 use crate::failover::relay::Relay;
+use crate::files::Storage;
 use crate::metrics::Metrics;
 use crate::peering::Peers;
 use crate::watchers::Watchers;
@@ -27,6 +28,7 @@ const LONGEST_WAIT_S: u32 = 60;
 pub struct App {
     pub config: Config,
     pub database: Database,
+    pub files: Storage,
     pub engine: EngineHandle,
     pub relay: Arc<Relay>,
     pub peers: Peers,

@@ -13,7 +13,8 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::auth::IssuerConfig;
-
+use crate::files::FilesConfig;
+use crate::tes::TesConfig;
 use crate::workflows::WorkflowSettings;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -33,6 +34,8 @@ pub struct Config {
     pub workflows: WorkflowSettings,
     pub limits: Limits,
     pub retention: Retention,
+    pub files: FilesConfig,
+    pub tes: TesConfig,
     /// The federations that this one joins, each under a name of its admin's choosing.
     pub peers: BTreeMap<SiteName, PeerConfig>,
 }

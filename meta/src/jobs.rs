@@ -19,6 +19,7 @@ use uuid::Uuid;
 use crate::app::App;
 use crate::auth::{Identity, Scope};
 use crate::engine::calls::{Cancel, Submit};
+use crate::files;
 use crate::store::submissions::NewJob;
 use crate::store::{audit, jobs};
 
@@ -48,6 +49,7 @@ pub fn digest(parts: &[&[u8]]) -> Uuid {
 
 /// Returns once the job is durable. If its key has been used, returns the first job.
 pub async fn submit(app: &App, job: NewJob) -> Result<Job, HttpError> {
+    files::inputs::admit(app, &job).await?;
     let job = Arc::new(job);
     let id = app.engine.call(Submit(job.clone())).await?;
     if id == job.id {

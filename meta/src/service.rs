@@ -17,6 +17,7 @@ use crate::app::App;
 use crate::auth::{Issuers, secret};
 use crate::engine::EngineHandle;
 use crate::failover::relay::Relay;
+use crate::files::{self, Storage};
 use crate::metrics::Metrics;
 use crate::peering::Peers;
 use crate::{Config, failover, routes, store};
@@ -47,6 +48,7 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
     let (relay, outgoing) = Relay::new();
     let relay = Arc::new(relay);
     let app = Arc::new(App {
+        files: Storage::open(&config.files, dir.path())?,
         config,
         database,
         engine: EngineHandle::new(relay.clone()),
@@ -61,6 +63,7 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
     let served = app.clone();
     let (url, server) = http::serve(&app.config.listen, move |config| routes::mount(config, served.clone()))?;
     let background = AbortOnDropHandle::new(tokio::spawn(failover::run(app.clone(), outgoing)));
+    let expiry = AbortOnDropHandle::new(tokio::spawn(files::retention::run(app.clone())));
     if let Err(late) = tokio::time::timeout(READY_WITHIN, app.engine.ready()).await {
         server.stop().await?;
         return Err(late).context("scheduling did not begin; the log has the cause");
@@ -70,6 +73,7 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
     let service = Service::spawn(app.stopping.clone(), async move {
         // Requests under way still need the engine, so the server stops first.
         let served = server.run_until(app.stopping.cancelled()).await;
+        drop(expiry);
         background.abort();
         background.await.ok();
         app.database.close().await;

@@ -6,6 +6,8 @@ pub mod affinity;
 pub mod agent;
 pub mod executor;
 pub mod hardware;
+pub mod image;
 mod processes;
 pub mod runner;
 pub mod spool;
+pub mod staging;

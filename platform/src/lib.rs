@@ -3,6 +3,7 @@
 pub mod config;
 pub mod database;
 pub mod http;
+pub mod objects;
 pub mod secret;
 pub mod service;
 pub mod state_dir;

@@ -11,6 +11,7 @@ pub enum Lack {
     Vo,
     Route,
     Site,
+    Capability,
     Arch,
     Os,
     Mhz,

@@ -42,13 +42,14 @@ pub struct Steer {
 
 impl Job {
     pub fn new(id: JobId, vo: VoName, user: UserName, submitted: Time, spec: &JobSpec) -> Self {
+        let requires = Requirements { needs: spec.needs(), ..spec.requires.clone() };
         Self {
             id,
             vo,
             user,
             submitted,
             resources: spec.resources,
-            requires: (spec.requires != Requirements::default()).then(|| Arc::new(spec.requires.clone())),
+            requires: (requires != Requirements::default()).then(|| Arc::new(requires)),
             app: spec.app.as_deref().map(Arc::from),
             params: (!spec.params.is_empty()).then(|| Arc::new(spec.params.clone())),
             retries: spec.retries,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use gridmoot_api::explain::Misfit;
+use gridmoot_api::spec::capability::{Capabilities, Need};
 use gridmoot_api::summary::{Hardware, Openings};
 
 use crate::Job;
@@ -33,6 +34,27 @@ impl<'a> Misses<'a> {
             self.names.extend(names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned));
             self.most = self.most.max(amount);
         }
+    }
+
+    /// The site that gets furthest down the list of needs is the nearest miss, and its amount is how far it got.
+    pub fn note_capabilities(&mut self, capabilities: &Capabilities) {
+        let needs = self.job.requires.as_ref().map_or(&[][..], |requires| &requires.needs);
+        let lacked = capabilities.lacks(&self.job.vo, needs);
+        let met = needs.iter().take_while(|&need| Some(need) != lacked).count() as u64;
+        if self.nearest == Lack::Capability && met != self.most {
+            if met < self.most {
+                return;
+            }
+            self.names.clear();
+        }
+        let locations = capabilities.locations.iter().filter(|location| location.vos.contains(&self.job.vo));
+        let on_offer: Vec<&str> = match lacked {
+            Some(Need::Image(_)) => capabilities.images.iter().map(String::as_str).collect(),
+            Some(Need::Read(_)) => locations.map(|location| location.url.as_str()).collect(),
+            Some(Need::Write(_)) => locations.filter(|it| it.writable).map(|location| location.url.as_str()).collect(),
+            _ => Vec::new(),
+        };
+        self.note(Lack::Capability, on_offer, met);
     }
 
     pub fn note_cluster(&mut self, cluster: &Openings) {
@@ -68,6 +90,10 @@ impl<'a> Misses<'a> {
             Lack::Vo => ("vo", format!("a site that accepts {}", self.job.vo), "none".into()),
             Lack::Route => ("route", "a site within the hop limit that it has not passed".into(), "none".into()),
             Lack::Site => named("requires.sites", sites.join(" or ")),
+            Lack::Capability => {
+                let need = requires.needs.get(self.most as usize).unwrap_or(&Need::Storage);
+                named(need.field(), format!("a site that lets {} {need}", self.job.vo))
+            }
             Lack::Arch => named("requires.arch", requires.arch.unwrap_or_default()),
             Lack::Os => named("requires.os", requires.os.unwrap_or_default()),
             Lack::Features => named("requires.features", requires.features.join(" + ")),

@@ -86,7 +86,7 @@ fn table(jobs: &[Job]) -> String {
 }
 
 fn row(job: &Job) -> [Cell; 8] {
-    let label = job.spec.name.as_deref().map_or_else(|| command_line(&job.spec.command), output::inert);
+    let label = job.spec.name.as_deref().map_or_else(|| command_line(job.spec.first_command()), output::inert);
     let label = match (job.spec.array_index(), job.elements) {
         (Some(index), _) => format!("[{index}] {label}"),
         (_, Some(elements)) => format!("[{}/{} ended] {label}", elements.ended(), elements.total()),

@@ -3,14 +3,18 @@
 pub mod cancel;
 pub mod explain;
 mod follow;
+pub mod get;
 pub mod jobs;
 pub mod logs;
+mod meter;
 pub mod progress;
 pub mod rerun;
 mod script;
 pub mod sites;
 pub mod status;
+pub mod storage;
 pub mod submit;
+mod upload;
 pub mod usage;
 
 use std::time::{Duration, Instant};

@@ -14,6 +14,7 @@ use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_platform::config;
 
+use super::upload::FileFlags;
 use super::{explain, follow, progress, submit_once};
 use crate::connection::Connection;
 use crate::output::{self, Format};
@@ -24,7 +25,8 @@ use crate::units;
 #[command(after_help = "Examples:
   gridmoot submit --wait -- hostname
   gridmoot submit job.sbatch
-  gridmoot submit --cpus 4 --memory 8G --time 90m -- sh -c 'make -j4 > build.log'")]
+  gridmoot submit --cpus 4 --memory 8G --time 90m -- sh -c 'make -j4 > build.log'
+  gridmoot submit --input names.txt --output sorted.txt -- sort -o sorted.txt names.txt")]
 pub struct Args {
     #[command(flatten)]
     job: Description,
@@ -41,6 +43,8 @@ pub struct Args {
     format: Format,
     #[command(flatten)]
     connection: Connection,
+    #[command(flatten)]
+    files: FileFlags,
 }
 
 /// Each flag overrides the same field of `--file` or of the script.
@@ -153,18 +157,19 @@ impl Description {
         if let Some(cap) = self.max_running {
             spec.array.as_mut().context("--max-running is for an array; give --array too")?.max_running = Some(cap);
         }
-        spec.validate()?;
         Ok(spec)
     }
 }
 
 impl Args {
     pub async fn run(self) -> Result<ExitCode> {
-        let spec = self.job.into_spec()?;
+        let mut spec = self.job.into_spec()?;
+        let uploads = self.files.apply(&mut spec).await?;
         let client = self.connection.member()?;
         if self.dry_run {
             return explain::dry_run(&client, &spec, self.format).await.map(|()| ExitCode::SUCCESS);
         }
+        uploads.send(&client).await?;
         let job = submit_once(self.idempotency_key, async |key| client.submit(&spec, Some(key)).await).await?;
         conclude(&client, &job, self.wait, self.format).await
     }
@@ -202,6 +207,9 @@ async fn attend(client: &Client, job: &Job, format: Format) -> Result<Job> {
     )?;
     if format.json {
         format.print(&job, |job| job.id)?;
+    }
+    if job.state == JobState::Succeeded && job.spec.outputs.iter().any(|output| output.url.is_none()) {
+        output::note(format!("to download its outputs, run: gridmoot get {}", job.id));
     }
     if job.state != JobState::Succeeded {
         let message = output::inert(job.message.as_deref().unwrap_or_default());

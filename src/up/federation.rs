@@ -1,6 +1,6 @@
 //! Starts the parts of a local federation in one process, on one private PostgreSQL.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,6 +9,9 @@ use gridmoot_api::admin::{IssuedToken, NewSite, NewToken, NewVo, Role};
 use gridmoot_api::client::{Client, ClientError};
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::site::SiteState;
+use gridmoot_api::spec::capability::Engine;
+use gridmoot_broker::LocationConfig;
+use gridmoot_node::image::Images;
 use gridmoot_platform::config;
 use gridmoot_platform::database::{DatabaseConfig, PrivatePostgres};
 use gridmoot_platform::http::ListenConfig;
@@ -20,6 +23,8 @@ use super::{Choices, Layout, Ready};
 use crate::connection::{self, ADMIN_TOKEN, TOKEN, URL};
 
 const VO: &str = "demo";
+/// The images that this machine's own programs stand in for.
+const IMAGES: [&str; 2] = ["alpine", "ubuntu"];
 const SITES_REPORT_WITHIN: Duration = Duration::from_secs(120);
 
 pub struct Federation {
@@ -35,6 +40,7 @@ impl Federation {
         let state = StateDir::open(dir).await?;
         let dir = state.path();
         let mut layout = Layout::choose(dir, choices)?;
+        let shared = choices.share.iter().map(|folder| shared_folder(folder)).collect::<Result<Vec<_>>>()?;
         let postgres = PrivatePostgres::start(dir).await?;
 
         let (url, meta) = match start_meta(layout.port, dir, &postgres).await {
@@ -52,8 +58,9 @@ impl Federation {
         let new_vo = NewVo { name: VO.parse()?, user: None };
         let member_token = token(&admin, &dir.join("member.token"), member, admin.add_vo(&new_vo)).await?;
 
-        let sites =
-            try_join_all((1..=layout.sites).map(|number| start_site(number, layout.cpus, dir, &postgres, &admin)));
+        let sites = try_join_all(
+            (1..=layout.sites).map(|number| start_site(number, layout.cpus, &shared, dir, &postgres, &admin)),
+        );
         let (names, sites): (Vec<_>, _) = sites.await?.into_iter().unzip();
         tokio::time::timeout(SITES_REPORT_WITHIN, reported(&admin, &names))
             .await
@@ -111,9 +118,17 @@ fn is_port_taken(error: &anyhow::Error) -> bool {
     error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
 }
 
+fn shared_folder(folder: &Path) -> Result<(PathBuf, LocationConfig)> {
+    let path = std::path::absolute(folder)?;
+    let url = Url::from_file_path(&path).ok().filter(|_| path.is_dir());
+    let url = url.with_context(|| format!("cannot share {}: it is not a folder", folder.display()))?;
+    Ok((path, LocationConfig { url, vos: vec![VO.parse()?], writable: true, s3: None }))
+}
+
 async fn start_site(
     number: u32,
     cpus: u32,
+    shared: &[(PathBuf, LocationConfig)],
     dir: &Path,
     postgres: &PrivatePostgres,
     admin: &Client,
@@ -133,6 +148,10 @@ async fn start_site(
         ..Default::default()
     };
     config.builtin.cpus = Some(cpus);
+    let (mounts, locations) = shared.iter().cloned().unzip();
+    config.files.locations = locations;
+    config.images =
+        Some(Images { engine: Engine::Host, names: IMAGES.map(Into::into).into(), mounts, read_only: vec![] });
     Ok((name, gridmoot_broker::start(config).await?))
 }
 

@@ -1,6 +1,6 @@
 //! The size and port of a local federation: as asked, or else as they were last time.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gridmoot_platform::config;
@@ -22,6 +22,9 @@ pub struct Choices {
     /// The CPUs that each site offers, even more than the machine has [default: the machine's, and at least 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     cpus: Option<u32>,
+    /// Open a folder to jobs' file:// URLs, for reading and writing, and show it in images; for this run only
+    #[arg(long, value_name = "DIR")]
+    pub share: Vec<PathBuf>,
 }
 
 impl Choices {
@@ -33,7 +36,8 @@ impl Choices {
     /// The flags that give these choices.
     pub fn flags(&self) -> impl Iterator<Item = String> {
         let chosen = [("port", self.port.map(u32::from)), ("sites", self.sites), ("cpus", self.cpus)];
-        chosen.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?)))
+        let shared = self.share.iter().flat_map(std::path::absolute).map(|dir| format!("--share={}", dir.display()));
+        chosen.into_iter().filter_map(|(name, value)| Some(format!("--{name}={}", value?))).chain(shared)
     }
 }
 

@@ -82,7 +82,7 @@ impl JobSpec {
     }
 
     /// An input's `output`, as the first element reads it if this is an array.
-    pub(crate) fn for_first_element(&self, output: &str) -> String {
+    pub fn for_first_element(&self, output: &str) -> String {
         let first = self.array.as_ref().and_then(|array| array.indices().ok()?.next());
         first.map_or_else(|| output.into(), |index| fill_in(output, index))
     }

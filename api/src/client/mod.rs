@@ -1,6 +1,7 @@
 //! A typed client for the meta-broker's REST API. This file is the transport; its siblings add the routes.
 
 mod admin;
+mod files;
 mod jobs;
 mod workflows;
 

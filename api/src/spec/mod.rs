@@ -1,6 +1,8 @@
 //! A job as its owner describes it.
 
+pub mod capability;
 pub mod files;
+mod steps;
 pub(crate) mod validate;
 
 use std::collections::BTreeMap;
@@ -8,7 +10,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::capability::Need;
 use self::files::{Input, Output};
+pub use self::steps::Step;
 use crate::array::ArraySpec;
 use crate::name::SiteName;
 
@@ -19,8 +23,8 @@ pub struct JobSpec {
     /// A label for people. It need not be unique.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The program and its arguments. No shell reads them.
-    #[schema(required = true, min_items = 1, example = json!(["echo", "hello"]))]
+    /// The program and its arguments. No shell reads them. It is required, unless there are `steps`.
+    #[schema(example = json!(["echo", "hello"]))]
     pub command: Vec<String>,
     /// Variables added to the job's otherwise clean environment.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -52,6 +56,21 @@ pub struct JobSpec {
     /// Files that are collected when it ends.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Output>,
+    /// The container image to run in. The job goes only to a site that runs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// In place of `command`: several, run in turn until one fails.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    /// Folders that are made before the job starts, and that all of its steps share.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<String>,
+    /// Labels by which TES clients find jobs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tags: BTreeMap<String, String>,
+    /// A client's own notes, which are stored with the job.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
 }
 
 /// The size of a job. Every amount is for each of its nodes.
@@ -108,6 +127,9 @@ pub struct Requirements {
     /// The job runs at one of these.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sites: Vec<SiteName>,
+    /// What the job's files and images ask of a site. Policies fill it in from [`JobSpec::needs`].
+    #[serde(skip)]
+    pub needs: Vec<Need>,
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -1,5 +1,6 @@
 //! The rules that a job's description must keep, whichever site runs it.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
@@ -14,6 +15,9 @@ impl JobSpec {
     pub fn validate(&self) -> Checked {
         if !self.after.is_empty() {
             return Err(FieldError::new("after", "is for the tasks of a workflow"));
+        }
+        if let Some(index) = self.inputs.iter().position(|input| input.task.is_some()) {
+            return Err(FieldError::new(format!("inputs[{index}].task"), "is for the tasks of a workflow; give job"));
         }
         self.validate_task()
     }
@@ -34,8 +38,10 @@ impl JobSpec {
     }
 
     fn validate_fields(&self) -> Checked {
-        self.validate_command()?;
-        self.validate_env()?;
+        self.validate_steps()?;
+        validate_env(&self.env)?;
+        validate_notes("tags", &self.tags, limits::ARGUMENT_BYTES)?;
+        validate_notes("annotations", &self.annotations, limits::JOB_BYTES)?;
         self.validate_files()?;
         self.validate_array()?;
         self.resources.validate().map_err(|error| error.under("resources"))?;
@@ -52,33 +58,40 @@ impl JobSpec {
         within("retries", self.retries, 0..=limits::RETRIES)?;
         within("priority", self.priority, -limits::PRIORITY..=limits::PRIORITY)
     }
+}
 
-    fn validate_command(&self) -> Checked {
-        if self.command.first().is_none_or(String::is_empty) {
-            return Err(FieldError::new("command", r#"must name a program, as in ["echo", "hello"]"#));
-        }
-        at_most("command", self.command.len(), limits::ARGUMENTS)?;
-        self.command
-            .iter()
-            .enumerate()
-            .try_for_each(|(index, argument)| text(format_args!("command[{index}]"), argument, limits::ARGUMENT_BYTES))
+pub(super) fn validate_command(command: &[String]) -> Checked {
+    if command.first().is_none_or(String::is_empty) {
+        return Err(FieldError::new("command", r#"must name a program, as in ["echo", "hello"]"#));
     }
+    at_most("command", command.len(), limits::ARGUMENTS)?;
+    command
+        .iter()
+        .enumerate()
+        .try_for_each(|(index, argument)| text(format_args!("command[{index}]"), argument, limits::ARGUMENT_BYTES))
+}
 
-    fn validate_env(&self) -> Checked {
-        let own = self.env.keys().filter(|name| !name.starts_with("GRIDMOOT_"));
-        at_most("env", own.count(), limits::ENTRIES)?;
-        for (name, value) in &self.env {
-            label("env", name)?;
-            if name.contains('=') {
-                return Err(FieldError::new("env", format!("the variable name {name:?} holds '='")));
-            }
-            if name.starts_with("GRIDMOOT_") && ![array::INDEX_VARIABLE, array::ID_VARIABLE].contains(&name.as_str()) {
-                return Err(reserved(name));
-            }
-            text(format_args!("env.{name}"), value, limits::ARGUMENT_BYTES - name.len() - 1)?;
+pub(super) fn validate_env(env: &BTreeMap<String, String>) -> Checked {
+    let own = env.keys().filter(|name| !name.starts_with("GRIDMOOT_"));
+    at_most("env", own.count(), limits::ENTRIES)?;
+    for (name, value) in env {
+        label("env", name)?;
+        if name.contains('=') {
+            return Err(FieldError::new("env", format!("the variable name {name:?} holds '='")));
         }
-        Ok(())
+        if name.starts_with("GRIDMOOT_") && ![array::INDEX_VARIABLE, array::ID_VARIABLE].contains(&name.as_str()) {
+            return Err(reserved(name));
+        }
+        text(format_args!("env.{name}"), value, limits::ARGUMENT_BYTES - name.len() - 1)?;
     }
+    Ok(())
+}
+
+fn validate_notes(field: &str, notes: &BTreeMap<String, String>, value_bytes: usize) -> Checked {
+    at_most(field, notes.len(), limits::ENTRIES)?;
+    notes
+        .iter()
+        .try_for_each(|(key, value)| label(field, key).and(text(format_args!("{field}.{key}"), value, value_bytes)))
 }
 
 impl Resources {

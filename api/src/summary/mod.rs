@@ -4,6 +4,8 @@ mod aggregate;
 mod cluster;
 mod openings;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,6 +13,7 @@ pub use self::aggregate::{Aggregate, Band, ProcessorRecord, Spread, SystemRecord
 pub use self::cluster::{Cluster, Hardware, NodeClass, Nodes, Queued, Reservation, Room, Running};
 pub use self::openings::{ClassOpenings, Openings, Step, Wait};
 use crate::name::VoName;
+use crate::spec::capability::Capabilities;
 use crate::spec::is_default;
 
 /// A site's small, anonymous account of what it can run and how soon.
@@ -26,6 +29,8 @@ pub struct Summary {
     /// What is left for each VO that has a quota here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowances: Vec<Allowance>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capabilities: Arc<Capabilities>,
     pub detail: Detail,
 }
 

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use tracing::{Span, field};
 use uuid::Uuid;
 
+use crate::files::Transfer;
 use crate::store::Opened;
 
 /// An attempt that is not over, or whose logs are still on their way.
@@ -32,6 +33,8 @@ pub struct Attempt {
     /// The job's latest word on its progress.
     pub headway: Option<Headway>,
     pub submission: Submission,
+    /// Its inputs until it has ended, and then its outputs.
+    pub transfer: Option<Transfer>,
     /// Joins the job's trace, and lasts as long as the attempt is here.
     span: Span,
     /// Within `span`: the wait, and then the run.
@@ -80,6 +83,7 @@ impl Attempt {
             cancelled_at: None,
             headway: None,
             submission: Submission::default(),
+            transfer: None,
             phase: tracing::info_span!(parent: &span, "queued"),
             span,
         }

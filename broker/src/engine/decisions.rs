@@ -49,6 +49,7 @@ impl Engine {
             site: self.name.clone(),
             vo: attempt.offer.vo.clone(),
             prologue: self.prologue.clone(),
+            permits: self.courier.permits(&attempt.offer.vo, &attempt.offer.spec),
             spec: attempt.offer.spec.clone(),
         };
         let write = || attempt.workplace.issue(id, &ticket);
@@ -58,7 +59,13 @@ impl Engine {
         }
         attempt.cluster = Some(cluster);
         self.unsaved.insert(id);
-        self.submit(id);
+        match self.fetch_inputs(id) {
+            Ok(()) => self.submit(id),
+            Err(error) => {
+                let message = format!("cannot make room for its inputs: {error}");
+                self.hand_back(id, Report::Refused { cause: Refusal::Fault, message })
+            }
+        }
     }
 
     pub(super) fn submit(&mut self, id: AttemptId) {

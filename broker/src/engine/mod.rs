@@ -10,6 +10,7 @@ mod progress;
 mod reconcile;
 mod recovery;
 mod sweeper;
+mod transfers;
 mod uplink;
 mod watch;
 
@@ -38,6 +39,7 @@ use self::reconcile::Reconciler;
 use self::sweeper::Sweeper;
 use self::uplink::Uplink;
 use self::watch::Watcher;
+use crate::files::Courier;
 use crate::listener::Health;
 use crate::scheduler::driver::{Notice, Request};
 use crate::store::{Changes, Closed, Store};
@@ -69,6 +71,7 @@ pub struct Engine {
     reconciler: Reconciler,
     watcher: Watcher,
     sweeper: Sweeper,
+    courier: Courier,
     shipping: Shipping,
     uplink: Uplink,
     earliest_listing: Instant,
@@ -100,6 +103,7 @@ impl Engine {
                 answer = self.uplink.answer() => self.take_answer(answer)?,
                 signs = self.watcher.signs() => self.take_signs(signs),
                 Some(notice) = self.notices.recv() => self.take_notice(notice),
+                Some(delivered) = self.courier.delivered() => self.take_delivery(delivered),
                 () = sleep_until(wake) => {}
             }
             // Whatever else is ready shares the commit.

@@ -20,6 +20,7 @@ impl Engine {
             Order::Cancel { attempt } => {
                 self.recall(attempt);
                 self.stop(attempt);
+                self.cancel_delivery(attempt);
             }
         }
     }
@@ -30,7 +31,8 @@ impl Engine {
             return;
         }
         let workplace = self.workplaces.get(&offer.vo).ok_or_else(|| format!("it does not accept the VO {}", offer.vo));
-        match offer.spec.validate_offer().map_err(|error| error.to_string()).and(workplace.cloned()) {
+        let is_valid = offer.spec.validate_offer().map_err(|error| error.to_string());
+        match is_valid.and_then(|()| self.courier.check(&offer)).and(workplace.cloned()) {
             Ok(workplace) => {
                 self.tell_core(SiteEvent::Offer { attempt, job: job_of(&offer), terms: offer.terms.clone() });
                 self.attempts.insert(attempt, Attempt::new(offer, workplace));

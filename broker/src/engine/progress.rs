@@ -111,6 +111,7 @@ impl Engine {
         let event = SiteEvent::Ended { attempt: id, at: end.at.timestamp(), ending: end.ending.clone() };
         attempt.end = Some(end);
         self.tell_core(event);
+        self.deliver_outputs(id);
         self.close_if_shipped(id);
     }
 }

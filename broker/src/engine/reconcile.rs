@@ -176,6 +176,8 @@ impl Engine {
 }
 
 fn overtime_s(attempt: &super::attempt::Attempt) -> i64 {
-    let walltime_s = i64::from(attempt.offer.spec.resources.walltime_s);
+    let spec = &attempt.offer.spec;
+    let walltime_s =
+        i64::from(spec.resources.walltime_s) + 2 * gridmoot_node::staging::allowance(spec).as_secs() as i64;
     attempt.started_at.map_or(0, |at| (Utc::now() - at).num_seconds() - walltime_s)
 }

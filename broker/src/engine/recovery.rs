@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::attempt::{Attempt, Finished, job_of};
 use super::{Engine, Metrics, Reconciler, Sweeper, Uplink, Watcher};
 use crate::config::{Config, MetaAccess};
+use crate::files::Courier;
 use crate::ground::Ground;
 use crate::scheduler::{LocalScheduler, driver};
 use crate::store::{Closed, Opened, Recovered, Store};
@@ -48,6 +49,7 @@ impl Engine {
             reconciler: Reconciler::new(config, ground.file_lag(scheduler.pace().file_lag)),
             watcher: Watcher::new(),
             sweeper: Sweeper::new(ground.workplaces.clone()),
+            courier: Courier::new(config, ground.images.clone(), &ground.workplaces)?,
             shipping: Default::default(),
             uplink: Uplink::new(meta, identity, events, ready)?,
             earliest_listing: Instant::now(),
@@ -61,6 +63,11 @@ impl Engine {
         history.into_iter().for_each(|closed| engine.remember(closed));
         open.into_iter().try_for_each(|opened| engine.restore(opened))?;
         engine.remove_orphans()?;
+        for id in Vec::from_iter(engine.attempts.iter().filter(|(_, open)| open.cluster.is_some()).map(|(&id, _)| id)) {
+            engine
+                .fetch_inputs(id)
+                .unwrap_or_else(|error| tracing::warn!(attempt = %id, %error, "cannot fetch inputs"));
+        }
         scheduler.resume(engine.attempts.keys().filter_map(|&id| engine.batch_job(id)).collect()).await;
         (engine.driver, engine.notices) = driver::spawn(scheduler);
         Ok(engine)

@@ -121,7 +121,9 @@ impl Engine {
         let uplink = &mut self.uplink;
         let mut summary = None;
         if uplink.outbox.len() <= MAX_MESSAGES && std::mem::take(&mut uplink.summary_is_stale) {
-            summary = self.core.summary(Utc::now().timestamp()).filter(|new| uplink.summary.as_ref() != Some(new));
+            let capabilities = self.courier.capabilities().clone();
+            summary = self.core.summary(Utc::now().timestamp()).map(|summary| Summary { capabilities, ..summary });
+            summary = summary.filter(|new| uplink.summary.as_ref() != Some(new));
             summary.iter().for_each(|summary| self.metrics.record_load(&summary.load));
         }
         let has_news = summary.is_some() || !logs.is_empty() || !uplink.outbox.is_empty();

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gridmoot_api::name::VoName;
+use gridmoot_node::image::Images;
 use gridmoot_node::spool::{Spool, Workplace};
 use nix::sys::statfs::{
     BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC, statfs,
@@ -19,6 +20,7 @@ use nix::sys::statfs::{
 
 use self::folder::WorkFolder;
 use crate::config::Config;
+use crate::files::usable_images;
 use crate::scheduler::SchedulerKind;
 
 const THIS_PROGRAM: &str = "/proc/self/exe";
@@ -28,6 +30,8 @@ const LOCAL_FILE_LAG: Duration = Duration::from_secs(8);
 pub struct Ground {
     folder: WorkFolder,
     pub workplaces: BTreeMap<VoName, Arc<Workplace>>,
+    /// Those of the configuration, if they can be run.
+    pub images: Option<Images>,
 }
 
 impl Ground {
@@ -35,7 +39,7 @@ impl Ground {
         let accounts = accounts::assign(&config.vos)?;
         let with_password = config.source.iter().filter(|_| config.database.url.is_some());
         let tls_key = config.cluster.iter().flat_map(|cluster| &cluster.listen.tls_key);
-        for secret in config.token_file.iter().chain(with_password).chain(tls_key) {
+        for secret in config.token_file.iter().chain(with_password).chain(tls_key).chain(config.files.secrets()) {
             accounts.values().try_for_each(|account| accounts::hide(secret, account))?;
         }
         let folder = WorkFolder::open(config.work_dir.as_deref(), state, kind, &accounts)?;
@@ -45,7 +49,8 @@ impl Ground {
             workplace.prepare().with_context(|| format!("cannot set up {}", workplace.spool.root().display()))?;
             workplaces.insert(vo, Arc::new(workplace));
         }
-        Ok(Self { folder, workplaces })
+        let images = usable_images(config.images.as_ref(), kind, &workplaces)?;
+        Ok(Self { folder, workplaces, images })
     }
 
     pub fn folder(&self) -> &Path {

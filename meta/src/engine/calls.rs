@@ -84,7 +84,7 @@ calls! {
     /// Stores a peer's orders, and acts on them.
     Obey(Arc<PeerOrders>) -> ();
     /// This federation, as the site that it is to a peer.
-    ShowTo(SiteName) -> (Position, Summary);
+    ShowTo(SiteName) -> (Position, Box<Summary>);
 }
 
 #[derive(Serialize, Deserialize)]

@@ -64,10 +64,10 @@ impl Engine {
     }
 
     /// This federation as one site, and the number of the last event that the summary reflects.
-    pub(super) fn show_to(&mut self, peer: &SiteName) -> Result<(Position, Summary), Rejection> {
+    pub(super) fn show_to(&mut self, peer: &SiteName) -> Result<(Position, Box<Summary>), Rejection> {
         let position = *self.guests.positions.get(peer).ok_or(Rejection::Interrupted)?;
         let granted = self.granted(peer);
-        Ok((position, self.core.fold(self.now.timestamp(), &granted)))
+        Ok((position, Box::new(self.core.fold(self.now.timestamp(), &granted))))
     }
 
     /// Gives each newly configured peer a store, and has the links catch up.
@@ -104,6 +104,9 @@ impl Engine {
     fn admit_guest(&mut self, peer: &SiteName, offer: &Offer) -> Result<Guest, (Refusal, String)> {
         if !self.granted(peer).contains(&offer.vo) {
             return Err((Refusal::Unfit, format!("the VO {} is not granted to this peer", offer.vo)));
+        }
+        if let Some(need) = offer.spec.needs().first() {
+            return Err((Refusal::Unfit, format!("a peer's job may not {need}")));
         }
         // Retries are the business of the job's own federation, and the sites that it names are that one's.
         let mut spec = JobSpec { retries: 0, ..offer.spec.clone() };

@@ -76,6 +76,7 @@ impl Link<'_> {
     /// The next call, and the attempts whose output so far is all in it.
     async fn compose(&mut self) -> Result<(SyncRequest, Vec<AttemptId>)> {
         let (position, summary) = self.app.engine.call(ShowTo(self.name.clone())).await?;
+        let summary = *summary;
         self.printed.append(&mut self.peer.printed.lock().expect("no holder panics"));
         let mut db = self.app.database.get().await?;
         let (mut parcel, mut events, mut flushed) = (Parcel::default(), Vec::new(), Vec::new());
@@ -118,7 +119,7 @@ impl Link<'_> {
     async fn news(&self) -> Result<()> {
         while timeout(SUMMARY_PERIOD, self.peer.has_news.notified()).await.is_err() {
             let (_, summary) = self.app.engine.call(ShowTo(self.name.clone())).await?;
-            if self.summary != Some(summary) {
+            if self.summary.as_ref() != Some(&*summary) {
                 break;
             }
         }

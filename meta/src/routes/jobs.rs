@@ -56,7 +56,16 @@ async fn list_jobs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answ
     let Some((vo, site)) = input::confine(filter.vo, scope.vo()).zip(input::confine(filter.site, scope.site())) else {
         return Ok(Json(JobPage { jobs: Vec::new(), next_cursor: None }));
     };
-    let selection = Selection { states, vo, site, user: filter.user, name_prefix: filter.name, before, limit };
+    let selection = Selection {
+        states,
+        vo,
+        site,
+        user: filter.user,
+        name_prefix: filter.name,
+        spec_holds: Vec::new(),
+        before,
+        limit,
+    };
     let (jobs, next) = listing::page(&mut *app.database.get().await?, &selection).await?;
     Ok(Json(JobPage { jobs, next_cursor: next.map(|id| id.to_string()) }))
 }

@@ -16,13 +16,16 @@ macro_rules! routes {
 mod accounting;
 mod arrays;
 mod explain;
+mod files;
 mod health;
 mod input;
 mod jobs;
 mod logs;
 mod openapi;
 mod sites;
+mod staging;
 mod sync;
+mod tes;
 mod tokens;
 mod vos;
 mod workflows;
@@ -58,4 +61,6 @@ macro_rules! resources {
 }
 
 // Routes are tried in this order, so the busiest come first.
-resources!(jobs, sync, logs, explain, arrays, workflows, sites, vos, tokens, accounting, health, openapi);
+resources!(
+    jobs, sync, tes, logs, files, staging, explain, arrays, workflows, sites, vos, tokens, accounting, health, openapi
+);

@@ -32,6 +32,10 @@ async fn list_sites(app: Data<App>, caller: Caller) -> Answer<SiteList> {
             let summary = Arc::make_mut(summary);
             summary.vos.retain(|accepted| accepted == vo);
             summary.allowances.retain(|allowance| allowance.vo == *vo);
+            Arc::make_mut(&mut summary.capabilities).locations.retain_mut(|location| {
+                location.vos.retain(|allowed| allowed == vo);
+                !location.vos.is_empty()
+            });
             true
         }
         (Scope::Vo(_), _) => false,

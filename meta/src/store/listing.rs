@@ -22,6 +22,7 @@ const PAGE: &str = "
             SELECT id FROM jobs
             WHERE vo = vos.name AND state >= wanted.state AND state <= wanted.state AND (state, id) < (wanted.state, $2)
               AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
+              AND (cardinality($8) = 0 OR NOT EXISTS (SELECT FROM unnest($8) AS part WHERE strpos(spec, part) = 0))
             ORDER BY state DESC, id DESC LIMIT $3
         ) AS found
         WHERE $4 IS NULL OR vos.name = $4
@@ -36,6 +37,8 @@ pub struct Selection {
     pub user: Option<UserName>,
     pub site: Option<SiteName>,
     pub name_prefix: Option<String>,
+    /// Texts that the job's JSON must all hold. No index helps with these.
+    pub spec_holds: Vec<String>,
     pub before: Option<JobId>,
     pub limit: u32,
 }
@@ -58,6 +61,7 @@ pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job
         .bind::<Nullable<Text>, _>(selection.user.as_ref().map(UserName::as_str))
         .bind::<Nullable<Text>, _>(selection.site.as_ref().map(SiteName::as_str))
         .bind::<Nullable<Text>, _>(selection.name_prefix.as_deref())
+        .bind::<Array<Text>, _>(&selection.spec_holds)
         .load(db)
         .await?;
     let mut room = PAGE_BYTES;

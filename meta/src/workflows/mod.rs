@@ -20,8 +20,9 @@ use self::draft::{Owner, Rerun};
 use crate::app::App;
 use crate::auth::{Identity, Scope};
 use crate::engine::calls::{CancelWorkflow, ForecastWorkflow, StartWorkflow};
+use crate::store::workflows::NewTask;
 use crate::store::{audit, workflows};
-use crate::{arrays, jobs};
+use crate::{arrays, files, jobs};
 
 /// The `[workflows]` table.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -38,6 +39,11 @@ pub async fn submit(app: &App, caller: &Identity, body: Bytes, key: Option<&[u8]
     // A large graph would stall this thread's other requests.
     let new =
         web::block(move || draft::first_round(&owner, &body, policy, key)).await.map_err(HttpError::internal)??;
+    let tasks = new.layout.names.iter().zip(&new.tasks).filter_map(|(name, task)| match task {
+        NewTask::Job(job) => Some((Some(name), &**job)),
+        NewTask::Succeeded(_) => None,
+    });
+    files::inputs::admit_tasks(app, tasks).await?;
     let (new_id, fingerprint) = (new.head.id, new.fingerprint);
     let id = app.engine.call(StartWorkflow(Arc::new(new))).await?;
     if id != new_id && workflows::fingerprint(&mut *app.database.get().await?, id).await? != fingerprint {

@@ -13,25 +13,42 @@ use crate::spool::Spool;
 
 const PIPE_BYTES: usize = 64 * 1024;
 
-/// Copies until every writer has closed the pipe. The error is the reason to stop the job.
+/// One log of a job, over all of its steps.
+#[derive(Default)]
+pub struct Log {
+    /// Many jobs print nothing, and then cost no file.
+    file: Option<File>,
+    length: u64,
+}
+
+impl Log {
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+}
+
+/// Copies until every writer has closed the pipe, if there is one. The error is the reason to stop the job.
 pub async fn copy(
-    mut pipe: impl AsyncRead + Unpin,
+    pipe: Option<impl AsyncRead + Unpin>,
+    Log { file, length }: &mut Log,
     spool: &Spool,
     attempt: AttemptId,
     stream: LogStream,
 ) -> Result<(), Ending> {
     let lost = |error: io::Error| Ending::Lost { message: format!("cannot keep the job's output: {error}") };
-    // Many jobs print nothing, and then cost no file.
-    let mut file: Option<File> = None;
+    let Some(mut pipe) = pipe else { return Ok(()) };
     let mut buffer = Vec::with_capacity(PIPE_BYTES);
-    let mut room = LOG_BYTES as usize;
     while pipe.read_buf(&mut buffer).await.map_err(lost)? > 0 {
-        let file = match &mut file {
+        let file = match &mut *file {
             Some(file) => file,
             None => file.insert(spool.create(attempt, stream.into()).map_err(lost)?),
         };
-        file.write_all(&buffer[..buffer.len().min(room)]).map_err(lost)?;
-        room = room.checked_sub(buffer.len()).ok_or(Ending::LogLimit)?;
+        let kept = buffer.len().min((LOG_BYTES - *length) as usize);
+        file.write_all(&buffer[..kept]).map_err(lost)?;
+        *length += kept as u64;
+        if kept < buffer.len() {
+            return Err(Ending::LogLimit);
+        }
         buffer.clear();
     }
     Ok(())

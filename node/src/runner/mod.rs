@@ -6,6 +6,7 @@
 
 mod environment;
 mod logs;
+mod steps;
 mod supervise;
 
 use std::fs::{self, OpenOptions};
@@ -20,7 +21,9 @@ use gridmoot_api::id::AttemptId;
 use nix::sys::prctl;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use self::supervise::{Job, Supervisor};
+pub(crate) use self::environment::Environment;
+use self::steps::Course;
+use self::supervise::Supervisor;
 use crate::account::Account;
 use crate::spool::{ExitRecord, Part, Spool, Ticket, open_plain};
 
@@ -112,9 +115,8 @@ async fn run(
     }
 
     let started_at = Utc::now();
-    let job = Job { spool, attempt, command: &ticket.spec.command, environment, resources: ticket.spec.resources };
-    let (ending, usage) = supervisor
-        .run(job)
+    let (ending, usage) = Course { supervisor, spool, attempt, ticket: &ticket, environment }
+        .run()
         .await
         .unwrap_or_else(|error| (Ending::Lost { message: format!("the runner failed: {error}") }, Default::default()));
     let record =

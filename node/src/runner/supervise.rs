@@ -1,6 +1,7 @@
 //! Starts a job's command, holds it to its limits, and ends every process that it made.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
@@ -24,7 +25,7 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::environment::Environment;
-use super::logs;
+use super::logs::{self, Log};
 use crate::processes;
 use crate::spool::{Part, Spool};
 
@@ -44,18 +45,32 @@ pub struct Job<'a> {
     pub command: &'a [String],
     pub environment: Environment,
     pub resources: Resources,
+    /// Files in place of its standard input, output and error.
+    pub streams: [Option<File>; 3],
+    /// Of the walltime, by earlier steps.
+    pub spent: Duration,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(
+        spool: &'a Spool,
+        attempt: AttemptId,
+        command: &'a [String],
+        environment: Environment,
+        resources: Resources,
+    ) -> Self {
+        Self { spool, attempt, command, environment, resources, streams: Default::default(), spent: Duration::ZERO }
+    }
+
     fn is_cancelled(&self) -> bool {
         self.spool.file(self.attempt, Part::Cancel).symlink_metadata().is_ok()
     }
 
     fn walltime(&self) -> Duration {
-        Duration::from_secs(self.resources.walltime_s.into())
+        Duration::from_secs(self.resources.walltime_s.into()).saturating_sub(self.spent)
     }
 
-    fn spawn(&self) -> Result<Child, Ending> {
+    fn spawn(&mut self) -> Result<Child, Ending> {
         let (program, arguments) = self.command.split_first().map_or(("", &[][..]), |(first, rest)| (first, rest));
         let failed = |cause: &dyn std::fmt::Display| Ending::StartFailed { message: format!("{program}: {cause}") };
         // With a bare name and another PATH, the standard library would fork instead of using `posix_spawn`.
@@ -66,7 +81,9 @@ impl Job<'_> {
         };
         let mut command = Command::new(path);
         command.arg0(program).args(arguments).env_clear().envs(&self.environment).process_group(0);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let [stdin, stdout, stderr] = std::mem::take(&mut self.streams).map(|file| file.map(Stdio::from));
+        command.stdin(stdin.unwrap_or_else(Stdio::null));
+        command.stdout(stdout.unwrap_or_else(Stdio::piped)).stderr(stderr.unwrap_or_else(Stdio::piped));
         command.spawn().map_err(|error| failed(&error))
     }
 }
@@ -100,16 +117,15 @@ impl Supervisor {
     }
 
     /// Returns once no process of the job is left and its logs are complete.
-    pub async fn run(&mut self, job: Job<'_>) -> io::Result<(Ending, Usage)> {
+    pub async fn run(&mut self, mut job: Job<'_>, [out, err]: &mut [Log; 2]) -> io::Result<(Ending, Usage)> {
         let before = getrusage(UsageWho::RUSAGE_CHILDREN)?;
         let start = Instant::now();
         let mut child = match job.spawn() {
             Ok(child) => child,
             Err(ending) => return Ok((ending, Usage::default())),
         };
-        let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-        let stdout = logs::copy(stdout, job.spool, job.attempt, LogStream::Stdout);
-        let stderr = logs::copy(stderr, job.spool, job.attempt, LogStream::Stderr);
+        let stdout = logs::copy(child.stdout.take(), out, job.spool, job.attempt, LogStream::Stdout);
+        let stderr = logs::copy(child.stderr.take(), err, job.spool, job.attempt, LogStream::Stderr);
         let mut copying = pin!(try_join(stdout, stderr).fuse());
 
         let mut peak_mb = 0;

@@ -173,7 +173,12 @@ mod tests {
         let place = Workplace { spool: Spool::new(folder.path().into()), account: Account::fallback().unwrap() };
         place.prepare().unwrap();
         let (site, vo) = ("north".parse().unwrap(), "demo".parse().unwrap());
-        place.issue(ATTEMPT, &Ticket { seal: SEAL, site, vo, prologue: None, spec: Default::default() }).unwrap();
+        place
+            .issue(
+                ATTEMPT,
+                &Ticket { seal: SEAL, site, vo, prologue: None, permits: Default::default(), spec: Default::default() },
+            )
+            .unwrap();
         (folder, place)
     }
 

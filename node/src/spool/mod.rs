@@ -44,6 +44,10 @@ pub enum Part {
     Exit,
     /// What the batch system, the prologue and the runner itself have to say.
     Notes,
+    /// A folder of the inputs that the broker fetches.
+    Inbox,
+    /// A folder of the outputs that the broker delivers.
+    Outbox,
 }
 
 impl From<LogStream> for Part {

@@ -7,6 +7,8 @@ use gridmoot_api::spec::JobSpec;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::staging::Permits;
+
 /// Characters kept of a message that came from a job's account.
 const MESSAGE_CHARS: usize = 1_000;
 
@@ -19,6 +21,7 @@ pub struct Ticket {
     pub vo: VoName,
     /// The operator's shell commands that set up the job's environment.
     pub prologue: Option<String>,
+    pub permits: Permits,
     pub spec: JobSpec,
 }
 
@@ -46,6 +49,8 @@ impl ExitRecord {
         self.usage.wall_s = self.usage.wall_s.clamp(0.0, longest);
         self.usage.cpu_s = self.usage.cpu_s.clamp(0.0, longest * f64::from(gridmoot_api::limits::UNITS_PER_NODE));
         self.usage.max_memory_mb = self.usage.max_memory_mb.min(gridmoot_api::limits::MEGABYTES_PER_NODE);
+        self.usage.staging_s = self.usage.staging_s.clamp(0.0, longest);
+        self.usage.staged_bytes = self.usage.staged_bytes.min(1 << 60);
         (self.seal == seal).then_some(self)
     }
 }

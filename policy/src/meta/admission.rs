@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gridmoot_api::explain::Misfit;
 use gridmoot_api::id::FederationId;
 use gridmoot_api::name::{SiteName, VoName};
+use gridmoot_api::spec::capability::Need;
 use gridmoot_api::summary::{ClassOpenings, Openings, Summary};
 use rustc_hash::FxHashMap;
 
@@ -41,6 +42,8 @@ impl Reach {
             Err(Lack::Vo)
         } else if job.requires.as_ref().is_some_and(|it| !it.sites.is_empty() && !it.sites.contains(name)) {
             Err(Lack::Site)
+        } else if summary.capabilities.lacks(&job.vo, needs(job)).is_some() {
+            Err(Lack::Capability)
         } else if summary.allowances.iter().any(|allowance| allowance.vo == job.vo && allowance.max_cpus < cpus) {
             Err(Lack::Quota)
         } else {
@@ -70,6 +73,10 @@ impl Reach {
             Err(Lack::Vo) => return false,
             Err(Lack::Site) => {
                 misses.note(Lack::Site, [name.as_str()], 0);
+                return false;
+            }
+            Err(Lack::Capability) => {
+                misses.note_capabilities(&summary.capabilities);
                 return false;
             }
             _ => {}
@@ -120,7 +127,30 @@ impl Admission {
     }
 }
 
+fn needs(job: &Job) -> &[Need] {
+    job.requires.as_ref().map_or(&[], |requires| &requires.needs)
+}
+
 impl MetaCore {
+    /// Puts in place of each URL that a job needs the deepest published location that holds it. The same sites then
+    /// fit, and jobs that differ only in their files share a bucket of the pool.
+    pub(super) fn generalise_needs(&self, job: &mut Job) {
+        let Some(requires) = job.requires.as_mut().filter(|requires| !requires.needs.is_empty()) else { return };
+        let views = || self.sites.iter().filter_map(|site| site.view.as_ref());
+        let needs = &mut Arc::make_mut(requires).needs;
+        for need in needs.iter_mut() {
+            if let Need::Read(url) | Need::Write(url) = need {
+                let holders = views().flat_map(|view| &view.summary.capabilities.locations);
+                let holders = holders.filter(|location| location.allows(&job.vo, url, false));
+                if let Some(deepest) = holders.max_by_key(|location| location.url.path().len()) {
+                    *url = deepest.url.clone();
+                }
+            }
+        }
+        needs.sort();
+        needs.dedup();
+    }
+
     /// The check for new jobs. It is made again only when what the sites can run has changed.
     pub fn admission(&self) -> Admission {
         let build = || {
@@ -158,6 +188,7 @@ pub(super) fn equally_able(one: &SiteView, other: &SiteView) -> bool {
     };
     let (quotas, other_quotas) = (one.allowances.iter(), other.allowances.iter());
     one.summary.vos == other.summary.vos
+        && one.summary.capabilities == other.summary.capabilities
         && quotas.map(|it| (&it.vo, it.max_cpus)).eq(other_quotas.map(|it| (&it.vo, it.max_cpus)))
         && one.clusters.len() == other.clusters.len()
         && one.clusters.iter().zip(&other.clusters).all(|(one, other)| same_cluster(&one.shape, &other.shape))

@@ -14,12 +14,13 @@ use super::{MetaAction, MetaCore, OpenAttempt, Progress, Timer, Withdrawal};
 use crate::{Job, Steer};
 
 impl MetaCore {
-    pub(super) fn admit(&mut self, now: Time, job: Job, progress: Progress) {
+    pub(super) fn admit(&mut self, now: Time, mut job: Job, progress: Progress) {
         let Progress { attempts, retries_used, cancel_requested, open } = progress;
         let id = job.id;
         if self.jobs.contains_key(&id) {
             return;
         }
+        self.generalise_needs(&mut job);
         let (user, whereabouts) = (self.shares.user(&job), Whereabouts::Loose);
         let entry =
             Entry { job, user, attempts, retries_used, overdue: 0, cancelling: false, setbacks: None, whereabouts };

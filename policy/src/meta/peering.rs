@@ -52,6 +52,8 @@ impl MetaCore {
             record,
             draining: false,
             allowances: Vec::new(),
+            // Stored files stay in their federation, and a peer is granted no image or location.
+            capabilities: Default::default(),
             detail: Detail::Openings(clusters),
         }
     }

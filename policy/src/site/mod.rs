@@ -135,6 +135,7 @@ impl SiteCore {
             record: self.record,
             draining: self.draining,
             allowances: self.vos.iter().filter_map(allowance).collect(),
+            capabilities: Default::default(),
             detail: self.aggregator.detail(now, &mut partitions.iter().filter_map(Partition::planned)),
         })
     }

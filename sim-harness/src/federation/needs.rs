@@ -23,6 +23,7 @@ pub fn lay_over(job: &mut Job, shares: &RequirementShares, machines: &[&Machine]
     let (make, size) = (&model.hardware, model.hardware.size);
     let mut stated = |share: f64, value: &String| (lot.random_bool(share) && !value.is_empty()).then(|| value.clone());
     let requires = Requirements {
+        needs: Vec::new(),
         arch: stated(shares.arch, &make.arch),
         os: stated(shares.os, &make.os),
         features: make.features.first().and_then(|feature| stated(shares.features, feature)).into_iter().collect(),

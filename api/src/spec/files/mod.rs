@@ -9,7 +9,8 @@ use url::Url;
 use utoipa::ToSchema;
 
 pub use self::digest::Digest;
-pub use self::path::{Selector, below, check_path, tidy};
+pub use self::path::{Selector, below, check_path, join, tidy};
+pub(crate) use self::validate::validate_url;
 use super::{JobSpec, is_default};
 use crate::id::JobId;
 
@@ -18,7 +19,7 @@ use crate::id::JobId;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Input {
-    /// Where it goes in the job's folder.
+    /// Where it goes in the job's folder. In a job that runs in images, it may be absolute.
     #[schema(required = true)]
     pub path: String,
     /// The file's text.

@@ -48,6 +48,11 @@ pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
     if folder.is_empty() || folder == "/" || rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
 
+/// The inverse of [`below`].
+pub fn join(folder: &str, rest: &str) -> String {
+    tidy(&if folder.is_empty() { rest.to_owned() } else { format!("{folder}/{rest}") })
+}
+
 /// A path or a wildcard. It chooses what it matches, and all that is inside a folder that it matches.
 #[derive(Clone, Debug)]
 pub struct Selector {
@@ -81,6 +86,11 @@ impl Selector {
     pub fn base(&self) -> &str {
         let Some(first) = self.text.find(Self::WILD) else { return &self.text };
         self.text[..first].rfind('/').map_or("", |slash| &self.text[..slash.max(1)])
+    }
+
+    /// Whether a wildcard may match something inside `folder`, which is named from its base.
+    pub fn goes_deeper(&self, folder: &str) -> bool {
+        self.text.contains("**") || parts(self.base()).count() + parts(folder).count() < parts(&self.text).count()
     }
 
     /// Whether it chooses the tidy `path`.

@@ -32,10 +32,13 @@ impl JobSpec {
         Ok(())
     }
 
-    fn validate_place(&self, field: &str, path: &str) -> Checked {
+    pub(in crate::spec) fn validate_place(&self, field: &str, path: &str) -> Checked {
         check_path(path).map_err(|error| FieldError::new(field, error))?;
-        if path.starts_with('/') {
-            return Err(FieldError::new(field, "must be relative to the job's folder"));
+        if path.starts_with('/') && !self.runs_in_images() {
+            return Err(FieldError::new(
+                field,
+                "must be relative to the job's folder, unless the job runs in an image",
+            ));
         }
         Ok(())
     }
@@ -78,7 +81,7 @@ fn selector(field: &str, path: &str) -> Result<Selector, FieldError> {
     Selector::new(path).map_err(|error| FieldError::new(field, error))
 }
 
-fn validate_url(url: &Url) -> Checked {
+pub(crate) fn validate_url(url: &Url) -> Checked {
     text("url", url.as_str(), limits::URL_BYTES)?;
     let is_plain = url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
     let cause = match url.scheme() {
@@ -101,7 +104,7 @@ mod tests {
     use super::*;
 
     fn check(list: &str, entries: Value) -> Checked {
-        crate::json::parse::<JobSpec>(json!({"command": ["a"], list: entries}).to_string().as_bytes())?.validate()
+        crate::json::parse::<JobSpec>(json!({"command": ["a"], list: entries}).to_string().as_bytes())?.validate_task()
     }
 
     #[test]

@@ -1,0 +1,123 @@
+//! `gridmoot get`
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use gridmoot_api::client::Client;
+use gridmoot_api::files::transfer::{self, FEW_TRIES, Transferred, retry};
+use gridmoot_api::files::{OutputFile, Results};
+use gridmoot_api::id::JobId;
+use gridmoot_api::spec::files::Selector;
+use indicatif::ProgressBar;
+
+use super::meter::{self, AT_ONCE};
+use super::{follow, upload};
+use crate::connection::Connection;
+use crate::output::{self, Format};
+
+/// Download the files that a job has kept
+#[derive(clap::Args)]
+pub struct Args {
+    job: JobId,
+    /// Only these files, folders or wildcards
+    paths: Vec<String>,
+    /// The folder to put them in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    to: PathBuf,
+    /// Only list the job's outputs
+    #[arg(short, long)]
+    list: bool,
+    /// Replace local files that differ
+    #[arg(long)]
+    force: bool,
+    /// Wait for the job's end first
+    #[arg(short, long)]
+    wait: bool,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let client = self.connection.member()?;
+        let job = if self.wait { follow::end(&client, self.job).await? } else { client.job(self.job).await? };
+        ensure!(job.state.is_final(), "the job is {}; to wait for its outputs, add --wait", job.state);
+        let mut results = client.outputs(self.job).await?;
+        results.validate().context("the list of outputs is damaged")?;
+        self.choose(&mut results.files)?;
+        if self.list {
+            return self.format.print(&results, listing);
+        }
+        results.files.retain(|file| file.url.is_none());
+        ensure!(!job.spec.outputs.is_empty(), "the job names no outputs; give them with `gridmoot submit --output`");
+        ensure!(!results.files.is_empty(), "the job has kept no files; it {}", job.state);
+
+        let wanted = self.not_here_yet(&results.files).await?;
+        let bar = meter::bar("downloading", wanted.iter().map(|file| file.blob.size).sum());
+        let download = async |file: &OutputFile| {
+            let saved = retry(FEW_TRIES, || self.download(&client, file, &bar)).await;
+            saved.with_context(|| format!("cannot download {}", file.path))
+        };
+        stream::iter(wanted).map(Ok).try_for_each_concurrent(AT_ONCE, download).await?;
+        drop(bar);
+        let targets = results.files.iter().map(|file| self.target(file).display().to_string());
+        self.format.print(&results, |_| targets.collect::<Vec<_>>().join("\n"))
+    }
+
+    fn choose(&self, files: &mut Vec<OutputFile>) -> Result<()> {
+        let mut selectors = Vec::new();
+        for path in &self.paths {
+            let selector = Selector::new(path).with_context(|| path.clone())?;
+            ensure!(files.iter().any(|file| selector.covers(&file.path)), "the job has no output {path}; see --list");
+            selectors.push(selector);
+        }
+        files.retain(|file| selectors.is_empty() || selectors.iter().any(|selector| selector.covers(&file.path)));
+        Ok(())
+    }
+
+    fn target(&self, file: &OutputFile) -> PathBuf {
+        self.to.join(file.path.trim_start_matches('/'))
+    }
+
+    /// Fails before anything is written if a local file would be lost.
+    async fn not_here_yet<'a>(&self, files: &'a [OutputFile]) -> Result<Vec<&'a OutputFile>> {
+        let (mut wanted, mut targets) = (Vec::new(), std::collections::HashSet::new());
+        for (file, target) in files.iter().map(|file| (file, self.target(file))) {
+            ensure!(targets.insert(target.clone()), "two outputs would go to {}; get one at a time", target.display());
+            if let Ok(local) = target.symlink_metadata() {
+                let may_be_same = local.is_file() && local.len() == file.blob.size;
+                if may_be_same && upload::checksum(&target, &ProgressBar::hidden()).await? == file.blob {
+                    continue;
+                }
+                ensure!(self.force, "{} is here already, and differs; add --force or --to DIR", target.display());
+            }
+            wanted.push(file);
+        }
+        Ok(wanted)
+    }
+
+    /// The file appears whole and checked, or not at all.
+    async fn download(&self, client: &Client, file: &OutputFile, bar: &ProgressBar) -> Transferred<()> {
+        let (target, content) = (self.target(file), client.output(self.job, &file.path).await?);
+        let folder = target.parent().unwrap_or(Path::new("."));
+        fs::create_dir_all(folder)?;
+        let mode = Permissions::from_mode(if file.executable { 0o777 } else { 0o666 });
+        let partial = tempfile::Builder::new().prefix(".gridmoot-").permissions(mode).tempfile_in(folder)?;
+        transfer::save(meter::count(content, bar), partial.as_file().try_clone()?).await?.check(file.blob.sha256)?;
+        Ok(partial.into_temp_path().persist(&target).map_err(|error| error.error)?)
+    }
+}
+
+fn listing(results: &Results) -> String {
+    let row = |file: &OutputFile| {
+        let place = file.url.as_ref().map_or("kept", |url| url.as_str());
+        [file.path.clone(), ByteSize(file.blob.size).to_string(), file.blob.sha256.to_string(), place.into()]
+    };
+    output::table(&["PATH", "SIZE", "SHA-256", "WHERE"], results.files.iter().map(row))
+}
