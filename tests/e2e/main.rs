@@ -3,13 +3,16 @@
 
 mod adapters;
 mod arrays;
+mod chaos;
 mod cli;
 mod cluster;
 mod crashes;
+mod deploy;
 mod failover;
 mod files;
 mod jobs;
 mod peering;
+mod placement;
 mod sharing;
 mod slurm;
 mod support;

@@ -1,16 +1,13 @@
 //! What the engine remembers of attempts.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gridmoot_api::Timestamp;
 use gridmoot_api::ending::{Ending, Usage};
-use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Offer, Report};
 use gridmoot_node::spool::{Headway, Workplace};
 use gridmoot_platform::telemetry;
 use gridmoot_policy::Job;
-use rustc_hash::FxHashSet;
 use tokio::time::Instant;
 use tracing::{Span, field};
 use uuid::Uuid;
@@ -121,29 +118,4 @@ impl Attempt {
 /// An offer as the core sees it.
 pub fn job_of(offer: &Offer) -> Job {
     Job::new(offer.attempt.job, offer.vo.clone(), offer.user.clone(), offer.submitted_at.timestamp(), &offer.spec)
-}
-
-/// The attempts that ended last. It keeps a repeated offer from running again, and tells which of the scheduler's
-/// leftover jobs are this broker's to remove.
-#[derive(Default)]
-pub struct Finished {
-    members: FxHashSet<AttemptId>,
-    order: VecDeque<AttemptId>,
-}
-
-impl Finished {
-    pub const CAPACITY: usize = 10_000;
-
-    pub fn insert(&mut self, attempt: AttemptId) {
-        if self.members.insert(attempt) {
-            self.order.push_back(attempt);
-        }
-        if self.order.len() > Self::CAPACITY {
-            self.order.pop_front().map(|oldest| self.members.remove(&oldest));
-        }
-    }
-
-    pub fn contains(&self, attempt: AttemptId) -> bool {
-        self.members.contains(&attempt)
-    }
 }

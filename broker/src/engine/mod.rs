@@ -3,6 +3,7 @@
 
 mod attempt;
 mod decisions;
+mod finished;
 mod logs;
 mod metrics;
 mod orders;
@@ -32,7 +33,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use self::attempt::{Attempt, Finished};
+use self::attempt::Attempt;
+use self::finished::Finished;
 use self::logs::Shipping;
 use self::metrics::Metrics;
 use self::reconcile::Reconciler;
@@ -86,13 +88,16 @@ impl Engine {
         self.health.clone()
     }
 
-    /// Returns only if the meta-broker turns the site away at its first call.
+    /// Returns only if the meta-broker turns the site away at its first call, or knows more of it than its store does.
     pub async fn run(mut self) -> Result<()> {
         loop {
             self.keep_house().await;
             self.decide();
             self.commit().await;
             self.call_meta_broker();
+            if !self.changes.is_empty() {
+                continue;
+            }
             if !self.attempts.is_empty() {
                 self.next_listing = self.earliest_listing;
             }
@@ -175,7 +180,7 @@ impl Engine {
     fn close(&mut self, id: AttemptId, ended_at: Timestamp, report: Report) {
         self.metrics.count_closed(&report);
         self.report(id, ended_at, report.clone());
-        self.finished.insert(id);
+        self.finished.insert(id, ended_at, report.clone());
         self.shipping.forget(id);
         let (offer, cluster, started_at) = match self.attempts.remove(&id) {
             Some(attempt) => {

@@ -27,7 +27,7 @@ impl Engine {
 
     fn take_offer(&mut self, offer: Arc<Offer>) {
         let attempt = offer.attempt;
-        if self.attempts.contains_key(&attempt) || self.finished.contains(attempt) {
+        if self.attempts.contains_key(&attempt) || self.repeat_final_report(attempt) {
             return;
         }
         let workplace = self.workplaces.get(&offer.vo).ok_or_else(|| format!("it does not accept the VO {}", offer.vo));
@@ -44,7 +44,7 @@ impl Engine {
     /// Hands the attempt back unless it has started.
     fn recall(&mut self, id: AttemptId) {
         match self.attempts.get(&id) {
-            None if self.finished.contains(id) => {}
+            None if self.finished.contains(id) => _ = self.repeat_final_report(id),
             None => self.close(id, Utc::now(), Report::Withdrawn),
             Some(attempt) if attempt.started_at.is_some() => {}
             Some(attempt) if attempt.cluster.is_none() => self.tell_core(SiteEvent::Recall { attempt: id }),

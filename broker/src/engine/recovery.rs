@@ -10,8 +10,8 @@ use gridmoot_policy::site::{SiteCore, SiteEvent, Stage};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, Finished, job_of};
-use super::{Engine, Metrics, Reconciler, Sweeper, Uplink, Watcher};
+use super::attempt::{Attempt, job_of};
+use super::{Engine, Finished, Metrics, Reconciler, Sweeper, Uplink, Watcher};
 use crate::config::{Config, MetaAccess};
 use crate::files::Courier;
 use crate::ground::Ground;
@@ -74,7 +74,7 @@ impl Engine {
     }
 
     fn remember(&mut self, closed: Closed) {
-        self.finished.insert(closed.attempt);
+        self.finished.insert(closed.attempt, closed.ended_at, closed.report.clone());
         if let Closed { offer: Some(offer), started_at: Some(started), report: Report::Ended { ending, .. }, .. } =
             closed
         {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use gridmoot_api::client::{Client, ClientError};
+use gridmoot_api::name::SiteName;
 use gridmoot_api::summary::Summary;
-use gridmoot_api::sync::{Cursor, Event, MAX_MESSAGES, MAX_WAIT_MS, SyncRequest, SyncResponse, VERSIONS};
+use gridmoot_api::sync::{Cursor, Event, LogChunk, MAX_MESSAGES, MAX_WAIT_MS, SyncRequest, SyncResponse, VERSIONS};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -101,6 +102,25 @@ impl Uplink {
         }
     }
 
+    /// Drops the call under way, if there is one.
+    fn send(
+        &mut self,
+        site: &SiteName,
+        events: Vec<Event>,
+        logs: Vec<LogChunk>,
+        summary: Option<Summary>,
+        wait_ms: u32,
+    ) {
+        let Self { store, cursor, last_event, .. } = *self;
+        let site = site.clone();
+        let request =
+            SyncRequest { versions: VERSIONS, site, store, cursor, events, logs, summary, last_event, wait_ms };
+        let (client, request) = (self.client.clone(), Arc::new(request));
+        let body = request.clone();
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { client.sync(&body).await }));
+        self.call = Some(Call { request, task });
+    }
+
     pub async fn answer(&mut self) -> Answer {
         let Some(call) = &mut self.call else { return std::future::pending().await };
         let outcome = (&mut call.task).await.unwrap_or_else(|error| Err(ClientError::Setup(error.to_string())));
@@ -116,6 +136,10 @@ impl Engine {
         if self.uplink.is_busy() || self.uplink.retry.is_some_and(|(at, _)| Instant::now() < at) {
             return;
         }
+        if !self.health.meta_broker.load(Ordering::Relaxed) {
+            // The first call after a break carries nothing, so that its answer shows what the meta-broker has.
+            return self.uplink.send(&self.name, Vec::new(), Vec::new(), None, 0);
+        }
         let is_due = !self.uplink.outbox.is_empty() || self.shipping.due().is_some_and(|due| due <= Instant::now());
         let logs = if is_due { self.gather_logs() } else { Vec::new() };
         let uplink = &mut self.uplink;
@@ -130,20 +154,8 @@ impl Engine {
         if uplink.call.is_some() && !has_news {
             return;
         }
-        let request = Arc::new(SyncRequest {
-            versions: VERSIONS,
-            site: self.name.clone(),
-            store: uplink.store,
-            cursor: uplink.cursor,
-            events: uplink.outbox.iter().take(MAX_MESSAGES).cloned().collect(),
-            logs,
-            summary,
-            last_event: uplink.last_event,
-            wait_ms: if has_news || uplink.cursor.is_none() { 0 } else { MAX_WAIT_MS },
-        });
-        let (client, body) = (uplink.client.clone(), request.clone());
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { client.sync(&body).await }));
-        uplink.call = Some(Call { request, task });
+        let events = uplink.outbox.iter().take(MAX_MESSAGES).cloned().collect();
+        uplink.send(&self.name, events, logs, summary, if has_news { 0 } else { MAX_WAIT_MS });
     }
 
     pub(super) fn take_answer(&mut self, (request, outcome): Answer) -> Result<()> {
@@ -154,8 +166,15 @@ impl Engine {
         };
         if !self.health.meta_broker.swap(true, Ordering::Relaxed) {
             tracing::info!(site = %self.name, "connected to {}", self.uplink.client.url());
+            if response.acknowledged < self.uplink.last_event - self.uplink.outbox.len() as u64 {
+                self.report_everything_again();
+            }
         }
         let uplink = &mut self.uplink;
+        ensure!(
+            response.acknowledged <= uplink.last_event,
+            "this site's state is older than what it has already reported: start it with an empty state folder and database"
+        );
         uplink.retry = None;
         let is_new_session =
             uplink.cursor.replace(response.cursor).is_none_or(|old| old.session != response.cursor.session);
@@ -165,7 +184,7 @@ impl Engine {
         if request.summary.is_some() {
             uplink.stop_waiting_to_be_ready();
         }
-        uplink.acknowledged = response.acknowledged.min(uplink.last_event);
+        uplink.acknowledged = response.acknowledged;
         while uplink.outbox.pop_front_if(|event| event.number <= response.acknowledged).is_some() {}
         self.logs_were_stored(&request.logs);
         response.orders.into_iter().for_each(|order| self.take_order(order));

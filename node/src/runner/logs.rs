@@ -1,6 +1,5 @@
 //! Copies a job's output from its pipes to the spool, up to the log limit.
 
-use std::fs::File;
 use std::io::{self, Write};
 
 use gridmoot_api::ending::Ending;
@@ -9,7 +8,7 @@ use gridmoot_api::job::LogStream;
 use gridmoot_api::limits::LOG_BYTES;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::spool::Spool;
+use crate::spool::{PatientFile, Spool};
 
 const PIPE_BYTES: usize = 64 * 1024;
 
@@ -17,7 +16,7 @@ const PIPE_BYTES: usize = 64 * 1024;
 #[derive(Default)]
 pub struct Log {
     /// Many jobs print nothing, and then cost no file.
-    file: Option<File>,
+    file: Option<PatientFile>,
     length: u64,
 }
 
@@ -41,7 +40,7 @@ pub async fn copy(
     while pipe.read_buf(&mut buffer).await.map_err(lost)? > 0 {
         let file = match &mut *file {
             Some(file) => file,
-            None => file.insert(spool.create(attempt, stream.into()).map_err(lost)?),
+            None => file.insert(spool.create_patiently(attempt, stream.into()).map_err(lost)?),
         };
         let kept = buffer.len().min((LOG_BYTES - *length) as usize);
         file.write_all(&buffer[..kept]).map_err(lost)?;

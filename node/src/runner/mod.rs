@@ -122,7 +122,7 @@ async fn run(
     let record =
         serde_json::to_vec(&ExitRecord { seal: ticket.seal, started_at, ended_at: Utc::now(), ending, usage })?;
     spool
-        .create(attempt, Part::Exit)
+        .create_patiently(attempt, Part::Exit)
         .and_then(|mut file| file.write_all(&record))
         .context("cannot write the exit record")
 }

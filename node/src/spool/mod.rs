@@ -6,6 +6,7 @@
 
 mod broker_side;
 mod headway;
+mod patient;
 mod records;
 mod stand_in;
 
@@ -22,6 +23,7 @@ use strum::{EnumIter, EnumString, IntoStaticStr};
 
 pub use self::broker_side::{Progress, Workplace};
 pub use self::headway::Headway;
+pub(crate) use self::patient::PatientFile;
 pub use self::records::{ExitRecord, Ticket};
 
 /// One of an attempt's files. Its name is the attempt's tag, a dot, and this.

@@ -97,6 +97,8 @@ pub async fn an_order_may_come_early_or_twice(site: &Site<'_>) {
     site.offer_as(twice, site.counted("twice"));
     site.order(Order::Cancel { attempt: twice });
     site.succeeds(site.offer(shell("true"))).await;
-    assert_eq!((site.reports(unseen).len(), site.reports(twice).len()), (1, 3));
+    assert!(site.reports(unseen).iter().all(|report| *report == Report::Withdrawn));
+    let reports = site.reports(twice);
+    assert!(reports[2..].iter().all(|report| *report == reports[2]), "{reports:?}");
     assert_eq!((site.lines("unseen").len(), site.lines("twice").len()), (0, 1));
 }

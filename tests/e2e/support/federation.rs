@@ -90,10 +90,15 @@ impl Federation {
     /// Registers a site and starts its broker, with its state in `private(name)` and its token in
     /// `private("NAME.token")`. `adjust` adds `--vo` and the rest. Returns once the site is online.
     pub async fn add_site(&self, name: &str, adjust: impl FnOnce(&mut Command)) -> Process {
+        self.add_site_through(self.member.url().as_str(), name, adjust).await
+    }
+
+    /// The same, for a site that reaches the meta-broker at `url`.
+    pub async fn add_site_through(&self, url: &str, name: &str, adjust: impl FnOnce(&mut Command)) -> Process {
         let token = self.admin.add_site(&NewSite { name: name.parse().unwrap() }).await.unwrap().token;
         let token_file = self.private(&format!("{name}.token"));
         gridmoot_platform::config::write_secret(&token_file, &token).unwrap();
-        let mut command = gridmoot(&["site", "--meta", self.member.url().as_str(), "--name", name]);
+        let mut command = gridmoot(&["site", "--meta", url, "--name", name]);
         command.arg("--token-file").arg(token_file).arg("--dir").arg(self.private(name));
         adjust(&mut command);
         let mut process = Process::start(command, &self.private(&format!("{name}.log")));

@@ -21,7 +21,7 @@ use tempfile::TempDir;
 pub use self::federation::Federation;
 pub use self::meta_broker::MetaBroker;
 pub use self::process::{Process, Ran, gridmoot, run};
-pub use self::testbed::Testbed;
+pub use self::testbed::{Testbed, claim_two_ports};
 
 /// Far above any honest wait, so that a loaded machine fails no test.
 const DEADLINE: Duration = Duration::from_secs(180);

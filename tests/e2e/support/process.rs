@@ -102,6 +102,13 @@ impl Process {
         self.child.wait().unwrap()
     }
 
+    /// Starts it again if it has exited.
+    pub fn revive(&mut self) {
+        if self.child.try_wait().unwrap().is_some() {
+            self.restart();
+        }
+    }
+
     /// Kills it if it runs, and starts the same command again.
     pub fn restart(&mut self) {
         self.kill();

@@ -74,7 +74,7 @@ impl Drop for Testbed {
 }
 
 /// Two free ports in a row, below those that the kernel hands out. The port before them is held as the claim.
-fn claim_two_ports() -> (u16, TcpListener) {
+pub fn claim_two_ports() -> (u16, TcpListener) {
     let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok();
     let first = 20_000 + (uuid::Uuid::new_v4().as_u128() % 3_000) as u16 * 3;
     let claim = |port| Some((port + 1, bind(port).filter(|_| bind(port + 1).is_some() && bind(port + 2).is_some())?));
