@@ -15,7 +15,7 @@ use gridmoot_meta::ADMIN_TOKEN_FILE;
 
 use crate::support::{Grid, eventually, job, named, refusal};
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn tokens_expire_rotate_and_are_revoked_at_once_and_it_is_all_audited() {
     let mut grid = Grid::start().await;
     assert_eq!(grid.config.dir.join(ADMIN_TOKEN_FILE).metadata().unwrap().permissions().mode() & 0o777, 0o600);
@@ -50,7 +50,7 @@ async fn tokens_expire_rotate_and_are_revoked_at_once_and_it_is_all_audited() {
     assert_eq!(refusal(grid.admin.whoami().await).0, 401);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_token_over_its_rate_is_refused_and_others_are_not() {
     let grid = Grid::start_with(|config| config.limits.requests_per_s = named("2")).await;
     let refused = eventually("a request is refused", async || grid.member.whoami().await.err()).await;
@@ -58,7 +58,7 @@ async fn a_token_over_its_rate_is_refused_and_others_are_not() {
     grid.admin.whoami().await.unwrap();
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_drained_site_and_a_vo_at_its_quota_get_no_offers_even_after_a_restart() {
     let mut grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -76,7 +76,7 @@ async fn a_drained_site_and_a_vo_at_its_quota_get_no_offers_even_after_a_restart
     site.start(second).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn usage_outlasts_the_jobs_that_retention_deletes() {
     let grid = Grid::start_with(|config| config.retention.jobs = Duration::ZERO).await;
     let (mut site, other) = (grid.add_site("north", 4).await, grid.add_vo("other").await);

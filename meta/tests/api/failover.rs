@@ -13,7 +13,7 @@ async fn is_deciding(client: &Client) -> bool {
     receive::<Value>(client.request(Method::GET, &["readyz"])).await.is_ok_and(|ready| ready["deciding"] == true)
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_standby_serves_everything_and_then_takes_over() {
     let mut grid = Grid::start().await;
     let store = grid.add_site("north", 4).await.store;

@@ -17,7 +17,7 @@ use reqwest::Method;
 use crate::site::ended;
 use crate::support::{Grid, job, named, refusal};
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_job_goes_to_a_site_and_its_end_comes_back() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -43,7 +43,7 @@ async fn a_job_goes_to_a_site_and_its_end_comes_back() {
     assert_eq!(Vec::from_iter(attempts.iter().map(|attempt| attempt.outcome.as_deref())), [Some("exited with code 3")]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_key_makes_one_job_for_each_user_however_often_it_is_sent() {
     let mut grid = Grid::start().await;
     grid.add_site("north", 1).await;
@@ -60,7 +60,7 @@ async fn a_key_makes_one_job_for_each_user_however_often_it_is_sent() {
     assert_eq!(grid.admin.jobs(&JobFilter::default()).await.unwrap().jobs.len(), 2);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn bad_requests_get_problem_documents_that_name_the_field() {
     let mut grid = Grid::start().await;
     grid.add_site("north", 4).await;
@@ -106,7 +106,7 @@ async fn listed(client: &Client, mut filter: JobFilter) -> Vec<JobId> {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn lists_are_filtered_paged_and_confined_to_the_caller() {
     let grid = Grid::start().await;
     let (mut site, other) = (grid.add_site("north", 1).await, grid.add_vo("other").await);
@@ -134,7 +134,7 @@ async fn lists_are_filtered_paged_and_confined_to_the_caller() {
     assert_eq!(listed(&operator, JobFilter { state: Some("running,cancelled".into()), ..all() }).await, these(&[0]));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_job_can_be_cancelled_in_each_state() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -163,7 +163,7 @@ async fn a_job_can_be_cancelled_in_each_state() {
     assert_eq!(grid.member.cancel(running).await.unwrap().reason, Some(Reason::Cancelled));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_vo_at_its_limit_of_jobs_is_told_to_come_back() {
     let mut grid = Grid::start_with(|config| config.limits.jobs_per_vo = 2).await;
     grid.add_site("north", 1).await;

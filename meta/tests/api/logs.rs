@@ -14,7 +14,7 @@ pub async fn stdout(client: &Client, id: JobId, offset: u64, follow: bool) -> Ve
     log.try_collect::<Vec<_>>().await.unwrap().concat()
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn overlapping_chunks_read_back_once_as_inert_bytes() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -40,7 +40,7 @@ async fn overlapping_chunks_read_back_once_as_inert_bytes() {
     assert_eq!(answer.bytes().await.unwrap(), "");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_followed_log_arrives_while_the_job_runs_and_ends_with_it() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;

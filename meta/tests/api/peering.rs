@@ -31,7 +31,7 @@ async fn count(grid: &Grid) -> Result<usize, ClientError> {
     Ok(grid.admin.jobs(&JobFilter::default()).await?.jobs.len())
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_job_crosses_once_with_its_logs_although_both_ends_restart() {
     let (mut up, mut down, mut site) = chain().await;
     down.add_vo("other").await;
@@ -61,7 +61,7 @@ async fn a_job_crosses_once_with_its_logs_although_both_ends_restart() {
     assert_eq!(count(&down).await.unwrap(), 1);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_cancel_crosses_and_a_withdrawal_spares_a_job_that_has_started() {
     let (up, down, mut site) = chain().await;
     let cancelled = up.submit().await;
@@ -90,7 +90,7 @@ async fn a_cancel_crosses_and_a_withdrawal_spares_a_job_that_has_started() {
     reaches(&up.member, spared, JobState::Succeeded).await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_job_that_a_peer_s_site_may_have_started_is_not_run_again() {
     let (up, down, mut site) = chain().await;
     let id = up.submit().await;
@@ -100,7 +100,7 @@ async fn a_job_that_a_peer_s_site_may_have_started_is_not_run_again() {
     assert_eq!((job.reason, job.attempts), (Some(Reason::Lost), 1));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn an_offer_for_a_vo_that_is_no_longer_granted_is_refused() {
     let (up, mut down, _site) = chain().await;
     down.stop().await;

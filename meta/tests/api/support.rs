@@ -1,7 +1,8 @@
-//! A meta-broker in this process, on a PostgreSQL of its own.
+//! A meta-broker in this process, on a database of its own.
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use diesel_async::{AsyncConnection, AsyncPgConnection, SimpleAsyncConnection};
@@ -16,6 +17,7 @@ use gridmoot_platform::database::PrivatePostgres;
 use gridmoot_platform::http::ListenConfig;
 use gridmoot_platform::service::Service;
 use tempfile::TempDir;
+use tokio::sync::Mutex;
 use url::Url;
 
 use crate::site::ScriptedSite;
@@ -23,15 +25,44 @@ use crate::site::ScriptedSite;
 /// Far above any honest wait.
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// It has the VO `demo`. Tests that use it need the multi-threaded runtime.
+/// Making a server costs more than most tests do, so tests that overlap share one. The last to end stops it.
+struct Server {
+    postgres: PrivatePostgres,
+    _folder: TempDir,
+}
+
+impl Server {
+    async fn shared() -> Arc<Self> {
+        static LATEST: Mutex<Weak<Server>> = Mutex::const_new(Weak::new());
+        let mut latest = LATEST.lock().await;
+        if let Some(server) = latest.upgrade() {
+            return server;
+        }
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::set_permissions(folder.path(), Permissions::from_mode(0o711)).unwrap();
+        let server = Arc::new(Self { postgres: PrivatePostgres::start(folder.path()).await.unwrap(), _folder: folder });
+        *latest = Arc::downgrade(&server);
+        server
+    }
+}
+
+impl Drop for Server {
+    /// The folder can go only once the server has stopped, and a test's own runtime cannot be blocked on.
+    fn drop(&mut self) {
+        let stop = || tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(self.postgres.stop());
+        std::thread::scope(|scope| _ = scope.spawn(stop));
+    }
+}
+
+/// It has the VO `demo`. Its processes end with the test's runtime.
 pub struct Grid {
     pub admin: Client,
     /// The user `demo` of the VO `demo`.
     pub member: Client,
     pub config: Config,
     services: Vec<Service>,
-    postgres: PrivatePostgres,
     folder: TempDir,
+    _server: Arc<Server>,
 }
 
 impl Grid {
@@ -40,12 +71,11 @@ impl Grid {
     }
 
     pub async fn start_with(adjust: impl FnOnce(&mut Config)) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::set_permissions(folder.path(), Permissions::from_mode(0o711)).unwrap();
-        let postgres = PrivatePostgres::start(folder.path()).await.unwrap();
+        let (folder, server) = (tempfile::tempdir().unwrap(), Server::shared().await);
         let mut config =
             Config { dir: folder.path().join("meta"), listen: ListenConfig::loopback(0), ..Config::default() };
-        config.database.url = Some(postgres.database("meta").await.unwrap());
+        config.database.url =
+            Some(server.postgres.database(&format!("meta_{}", uuid::Uuid::new_v4().simple())).await.unwrap());
         // A scripted site calls only when its test does, however slow the machine is.
         (config.policy.silence_s, config.policy.overdue_s) = (3_600, 3_600);
         adjust(&mut config);
@@ -53,7 +83,7 @@ impl Grid {
         config.listen.address.set_port(url.port().unwrap());
         let admin = client(&url, &read_secret(&config.dir.join(ADMIN_TOKEN_FILE)).unwrap());
         let member = client(&url, &admin.add_vo(&NewVo { name: named("demo"), user: None }).await.unwrap().token);
-        Self { admin, member, config, services: vec![service], postgres, folder }
+        Self { admin, member, config, services: vec![service], folder, _server: server }
     }
 
     /// Stops the first process.
@@ -119,16 +149,6 @@ impl Grid {
     pub async fn sql(&self, sql: &str) {
         let mut db = AsyncPgConnection::establish(self.config.database.url.as_ref().unwrap()).await.unwrap();
         db.batch_execute(sql).await.unwrap();
-    }
-}
-
-impl Drop for Grid {
-    fn drop(&mut self) {
-        let stop = async {
-            futures_util::future::join_all(self.services.drain(..).map(Service::stop)).await;
-            self.postgres.stop().await;
-        };
-        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(stop));
     }
 }
 

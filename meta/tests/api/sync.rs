@@ -9,7 +9,7 @@ use gridmoot_api::sync::{Order, Refusal, Report, SyncRequest, Versions};
 use crate::site::{ScriptedSite, ended};
 use crate::support::{Grid, job, named, refusal};
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn repeated_calls_and_lost_answers_change_nothing() {
     let mut grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -38,7 +38,7 @@ async fn repeated_calls_and_lost_answers_change_nothing() {
     assert_eq!(grid.admin.usage(&UsageFilter::default()).await.unwrap().rows[0].runs, 2);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_cancel_outlasts_a_restart_and_a_refused_job_goes_elsewhere() {
     let mut grid = Grid::start().await;
     let mut north = grid.add_site("north", 4).await;
@@ -54,7 +54,7 @@ async fn a_cancel_outlasts_a_restart_and_a_refused_job_goes_elsewhere() {
     assert_eq!(south.start(moved).await.number, 2);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_site_touches_only_its_own_attempts_and_speaks_a_known_version() {
     let grid = Grid::start().await;
     let mut north = grid.add_site("north", 4).await;
@@ -70,7 +70,7 @@ async fn a_site_touches_only_its_own_attempts_and_speaks_a_known_version() {
     assert_eq!(refusal(north.client.sync(&future).await), (400, "versions".into()));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn jobs_are_lost_and_never_rerun_when_their_site_forgets_them_or_is_removed() {
     let mut grid = Grid::start().await;
     let mut old = grid.add_site("north", 4).await;
@@ -92,7 +92,7 @@ async fn jobs_are_lost_and_never_rerun_when_their_site_forgets_them_or_is_remove
     assert_eq!(grid.member.wait(unnoticed, 60).await.unwrap().reason, Some(Reason::Lost));
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_failed_commit_leaves_no_trace_in_memory() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;
@@ -105,7 +105,7 @@ async fn a_failed_commit_leaves_no_trace_in_memory() {
     assert_eq!(site.all_orders().await, []);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn large_offers_are_spread_over_several_answers() {
     let grid = Grid::start().await;
     let mut site = grid.add_site("north", 64).await;
