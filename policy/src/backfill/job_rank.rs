@@ -8,7 +8,8 @@ pub struct JobRank;
 impl<K: Key> Backfill<K> for JobRank {
     fn pass(&mut self, round: &mut Round<K>) {
         if let Some(head) = round.start_in_order().and_then(|head| round.waiting.get(head)) {
-            round.backfill_up_to(head.size.need.cpus - 1);
+            let rank = head.size.need.cpus;
+            round.backfill_if(|size, _| size.need.cpus < rank);
         }
     }
 

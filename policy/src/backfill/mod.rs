@@ -1,12 +1,14 @@
 //! A batch queue and the policies that decide which of its jobs start.
 //! It orders a site broker's grid queue, drives the built-in scheduler, and models batch systems in the simulator.
 
+mod bursts;
 mod cluster;
 mod conservative;
 mod easy;
 mod easy_plus_plus;
 mod fcfs;
 mod job_rank;
+mod predictive;
 mod queue;
 mod round;
 mod sjbf;
@@ -22,8 +24,9 @@ pub use queue::Queue;
 use round::Round;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
+use waiting::{Place, Waiting};
 
-use crate::prediction::Prediction;
+use crate::prediction::{Label, Prediction};
 use crate::timeline::Amount;
 
 /// A backfilling policy, by the name that users type.
@@ -34,7 +37,6 @@ use crate::timeline::Amount;
 #[strum(serialize_all = "kebab-case")]
 pub enum Backfilling {
     Fcfs,
-    #[default]
     Easy,
     Conservative,
     Sjbf,
@@ -44,6 +46,8 @@ pub enum Backfilling {
     #[serde(rename = "jr")]
     #[strum(serialize = "jr")]
     JobRank,
+    #[default]
+    Predictive,
 }
 
 impl Backfilling {
@@ -52,6 +56,7 @@ impl Backfilling {
         match self {
             Self::Fcfs | Self::Easy | Self::Conservative | Self::Sjbf | Self::JobRank => Prediction::Estimate,
             Self::EasyPlusPlus => Prediction::LastTwo,
+            Self::Predictive => Prediction::Auto,
         }
     }
 
@@ -63,6 +68,7 @@ impl Backfilling {
             Self::Sjbf => Box::new(sjbf::Sjbf),
             Self::EasyPlusPlus => Box::new(easy_plus_plus::EasyPlusPlus),
             Self::JobRank => Box::new(job_rank::JobRank),
+            Self::Predictive => Box::<predictive::Predictive>::default(),
         }
     }
 }
@@ -82,12 +88,14 @@ pub struct Request {
     pub walltime: Seconds,
     /// The time it is likely to take. Policies that plan with walltimes ignore it.
     pub predicted: Seconds,
+    /// Its user, if known. One user's jobs of one size are taken to be alike.
+    pub owner: Option<Label>,
 }
 
 impl Request {
     /// A job of which nothing is known but what it asks for.
     pub fn new(need: Amount, submitted: Time, walltime: Seconds) -> Self {
-        Self { need, submitted, walltime, predicted: walltime }
+        Self { need, submitted, walltime, predicted: walltime, owner: None }
     }
 }
 
@@ -102,6 +110,12 @@ trait Backfill<K: Key>: Send + Sync {
     fn rank(&self, _request: &Request) -> i64 {
         0
     }
+
+    /// A job has joined the queue.
+    fn arrived(&mut self, _waiting: &mut Waiting<K>, _place: Place, _request: &Request) {}
+
+    /// A job that ran since `start` has ended.
+    fn ended(&mut self, _request: &Request, _start: Time) {}
 
     /// Starts jobs, and reserves room for those that it will not let others delay.
     fn pass(&mut self, round: &mut Round<K>);

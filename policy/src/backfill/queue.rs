@@ -27,7 +27,8 @@ impl<K: Key> Queue<K> {
     pub fn submit(&mut self, key: K, request: Request) {
         self.remove(&key);
         let size = self.size_of(&request);
-        self.waiting.insert(Entry { key, request, size, rank: self.policy.rank(&request) });
+        let place = self.waiting.insert(Entry { key, request, size, rank: self.policy.rank(&request) });
+        self.policy.arrived(&mut self.waiting, place, &request);
     }
 
     /// Records a job that runs since `start` without a pass having started it. It stops waiting, if it was.
@@ -43,7 +44,10 @@ impl<K: Key> Queue<K> {
     /// Forgets a job that finished, was cancelled or moved away, whether it was waiting or running.
     pub fn remove(&mut self, key: &K) -> Option<Request> {
         match self.cluster.finish(key) {
-            Some(job) => Some(job.request),
+            Some(job) => {
+                self.policy.ended(&job.request, job.span.start);
+                Some(job.request)
+            }
             None => self.waiting.remove(self.waiting.place_of(key)?).map(|entry| entry.request),
         }
     }
@@ -167,6 +171,6 @@ impl<K: Key> Queue<K> {
     }
 
     fn size_of(&self, request: &Request) -> Size {
-        Size { need: request.need, duration: self.policy.duration(request).max(1) }
+        Size { need: request.need, duration: self.policy.duration(request).max(1), walltime: request.walltime }
     }
 }

@@ -3,6 +3,7 @@
 use gridmoot_api::Time;
 
 use super::cluster::Cluster;
+use super::tree::Size;
 use super::waiting::{Place, Waiting};
 use super::{Key, Request};
 use crate::timeline::{Amount, FOREVER, Opening, Span, Timeline};
@@ -17,7 +18,7 @@ pub struct Round<'a, K> {
     admit: Admit<'a, K>,
     held: Vec<Span>,
     last_vetoed: Option<Place>,
-    /// Kept while advance reservations need guarding against predictions that prove too short.
+    /// Kept while an advance reservation or a guarantee needs guarding against predictions that prove too short.
     worst_case: Option<Timeline>,
 }
 
@@ -67,11 +68,21 @@ impl<'a, K: Key> Round<'a, K> {
 
     /// Starts jobs in queue order while they fit, and returns the first that does not.
     pub fn start_in_order(&mut self) -> Option<Place> {
-        let mut head = self.head()?;
+        self.start_while(|_| true)
+    }
+
+    /// Starts jobs in queue order while they are owed a start, and returns the first such that does not fit.
+    pub fn start_while(&mut self, is_owed: impl Fn(&Place) -> bool) -> Option<Place> {
+        let mut head = self.head().filter(&is_owed)?;
         while self.start(head) || self.waits_for_nodes(head) {
-            head = self.behind(Some(head))?;
+            head = self.behind(Some(head)).filter(&is_owed)?;
         }
         Some(head)
+    }
+
+    /// Whether the job still waits, and the nodes that are up are enough for it.
+    pub fn could_start(&self, place: Place) -> bool {
+        self.waiting.get(place).is_some_and(|entry| entry.size.need.fits_in(self.cluster.capacity))
     }
 
     /// Whether the job was just vetoed on an idle cluster, so that holding others back cannot help it.
@@ -105,18 +116,34 @@ impl<'a, K: Key> Round<'a, K> {
 
     /// Starts every job that fits round the reservations, in backfilling order.
     pub fn backfill(&mut self) {
-        self.backfill_up_to(i64::MAX);
+        self.backfill_if(|_, _| true);
     }
 
-    pub fn backfill_up_to(&mut self, most_cpus: i64) {
+    /// Backfills only the jobs that `is_allowed` accepts, given the CPUs that are free.
+    pub fn backfill_if(&mut self, is_allowed: impl Fn(Size, i64) -> bool) {
         let mut after = None;
-        let mut openings: Vec<Opening> = self.cluster.timeline.openings().collect();
-        while let Some(turn) = self.waiting.first_fitting(after, most_cpus, &openings) {
-            if self.start(turn.place) {
-                openings.clear();
-                openings.extend(self.cluster.timeline.openings());
-            }
+        while self.has_room() {
+            let planned: Vec<_> = self.cluster.timeline.openings().collect();
+            let certain: Option<Vec<_>> = self.worst_case.as_ref().map(|timeline| timeline.openings().collect());
+            let free = self.cluster.timeline.free_now().cpus;
+            let fits = |size: Size| {
+                let admit = |openings: &[Opening], time| openings.iter().any(|opening| opening.admits(size.need, time));
+                is_allowed(size, free)
+                    && admit(&planned, size.duration)
+                    && certain.as_ref().is_none_or(|certain| admit(certain, size.walltime))
+            };
+            let Some(turn) = self.waiting.first_fitting(after, free, fits) else { return };
+            self.start(turn.place);
             after = Some(turn);
+        }
+    }
+
+    /// Reserves by walltimes, so that not even a wrong prediction can delay the job beyond `by`.
+    pub fn guarantee(&mut self, place: Place, by: Time) {
+        let Some(size) = self.waiting.get(place).map(|entry| entry.size) else { return };
+        let worst_case = self.worst_case.get_or_insert_with(|| self.cluster.worst_case());
+        if let Some(start) = worst_case.earliest_fit(size.need, size.walltime) {
+            worst_case.add(Span::lasting(start.max(by), size.walltime, size.need));
         }
     }
 

@@ -31,6 +31,7 @@ fn each_policy_lets_its_own_jobs_overtake() {
         (Backfilling::Easy, &[3, 4]),
         (Backfilling::Conservative, &[4, 5]),
         (Backfilling::Sjbf, &[6, 5]),
+        (Backfilling::Predictive, &[6, 5]),
     ] {
         assert_eq!(busy_queue(policy, &jobs).pass(0), expected, "{policy}");
     }
@@ -72,6 +73,43 @@ fn a_newcomer_is_expected_in_a_gap_or_behind_the_queue() {
     assert_eq!(starts, [Some(0), Some(100 + 50 * 1000), None]);
 }
 
+/// When a job for all 8 CPUs starts, amid an endless stream of narrow ones that are each predicted to take a second.
+fn start_amid_a_stream(run: Seconds) -> Time {
+    let narrow = |at| Request { predicted: 1, ..Request::new(Amount::cpus(1), at, 2 * run) };
+    let mut jobs: Vec<_> = (0..400).map(|step| (narrow(step * run / 4), run)).collect();
+    jobs.insert(1, (Request::new(Amount::cpus(8), 1, 3600), 1));
+    schedule(Queue::new(Backfilling::Predictive, Amount::cpus(8)), &jobs, |_, _| {})[&1].start
+}
+
+#[test]
+fn predictive_starves_no_wide_job_however_wrong_its_predictions() {
+    assert!(start_amid_a_stream(40_000) <= 84 * 3600 + 2 * 40_000);
+}
+
+#[test]
+fn predictive_is_less_patient_where_jobs_are_short() {
+    assert!(start_amid_a_stream(8) < 600);
+}
+
+#[test]
+fn predictive_probes_a_burst_and_lets_it_through_if_it_proves_short() {
+    let request = |cpus, walltime| Request::new(Amount::cpus(cpus), 0, walltime);
+    let mut jobs = vec![(request(1, 5000), 5000); 3];
+    jobs.extend([(request(1, 50_000), 5); 8]);
+    let spans = schedule(Queue::new(Backfilling::Predictive, Amount::cpus(1)), &jobs, |_, _| {});
+    assert_eq!(spans[&0].start, 8 * 5);
+}
+
+#[test]
+fn predictive_keeps_headroom_only_while_short_jobs_come() {
+    let mut queue = Queue::new(Backfilling::Predictive, Amount::cpus(100));
+    queue.started(0, Request::new(Amount::cpus(1), 0, 60), 0);
+    queue.remove(&0);
+    (1..=100).for_each(|key| queue.submit(key, Request::new(Amount::cpus(1), 5, 500_000)));
+    assert_eq!(queue.pass(5).len(), 98);
+    assert_eq!(queue.pass(queue.next_wake().unwrap()).len(), 2);
+}
+
 const CAPACITY: Amount = Amount { cpus: 8, memory_mb: 16, gpus: 2 };
 
 /// Jobs in order of submission, each with its true run time.
@@ -84,7 +122,10 @@ fn workload() -> impl Strategy<Value = Vec<(Request, Seconds)>> {
     let job =
         (need, 0..200i64, 1..60i64, 1..60i64, 1..60i64).prop_map(|(need, submitted, walltime, predicted, run)| {
             let [submitted, walltime, predicted, run] = [submitted, walltime, predicted, run].map(|time| time * 1000);
-            (Request { need, submitted, walltime, predicted: predicted.min(walltime) }, run.min(walltime))
+            (
+                Request { predicted: predicted.min(walltime), ..Request::new(need, submitted, walltime) },
+                run.min(walltime),
+            )
         });
     prop::collection::vec(job, 1..40).prop_map(|mut jobs| {
         jobs.sort_by_key(|(request, _)| request.submitted);

@@ -10,7 +10,19 @@ use crate::timeline::Amount;
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
     pub need: Amount,
+    /// As planned, and at most.
     pub duration: Seconds,
+    pub walltime: Seconds,
+}
+
+impl Size {
+    fn least(self, other: Self) -> Self {
+        Self {
+            need: self.need.least(other.need),
+            duration: self.duration.min(other.duration),
+            walltime: self.walltime.min(other.walltime),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -32,9 +44,8 @@ impl Node {
     }
 
     fn refresh(&mut self) {
-        self.least = [&self.left, &self.right].into_iter().flat_map(|side| &side.0).fold(self.size, |least, child| {
-            Size { need: least.need.least(child.least.need), duration: least.duration.min(child.least.duration) }
-        });
+        let children = [&self.left, &self.right].into_iter().flat_map(|side| &side.0);
+        self.least = children.fold(self.size, |least, child| least.least(child.least));
     }
 
     fn into_tree(mut self: Box<Self>) -> Tree {

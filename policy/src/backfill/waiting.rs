@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use super::tree::{Size, Tree};
 use super::{Key, Request};
-use crate::timeline::Opening;
 
 /// A job's place in queue order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,9 +75,15 @@ impl<K: Key> Waiting<K> {
         self.entries.range((from, Bound::Unbounded)).map(|(place, entry)| (*place, entry))
     }
 
-    pub fn insert(&mut self, entry: Entry<K>) {
+    pub fn insert(&mut self, entry: Entry<K>) -> Place {
         self.arrivals += 1;
         let place = Place { submitted: entry.request.submitted, arrival: self.arrivals };
+        self.put(place, entry);
+        place
+    }
+
+    /// Puts back a job that was removed to be changed.
+    pub fn put(&mut self, place: Place, entry: Entry<K>) {
         self.by_cpus.entry(entry.size.need.cpus).or_default().insert(Turn { rank: entry.rank, place }, entry.size);
         self.count(entry.size, 1);
         self.places.insert(entry.key.clone(), place);
@@ -97,11 +102,9 @@ impl<K: Key> Waiting<K> {
         Some(entry)
     }
 
-    /// The first job past `after`, in backfilling order, that one of the openings admits.
-    pub fn first_fitting(&self, after: Option<Turn>, most_cpus: i64, openings: &[Opening]) -> Option<Turn> {
-        let fits = |size: Size| openings.iter().any(|opening| opening.admits(size.need, size.duration));
-        let narrow_enough = self.by_cpus.range(..=openings.first()?.free.cpus.min(most_cpus));
-        narrow_enough.filter_map(|(_, tree)| tree.first(after, &fits)).min()
+    /// The first job past `after`, in backfilling order, that has at most these CPUs and `fits`.
+    pub fn first_fitting(&self, after: Option<Turn>, most_cpus: i64, fits: impl Fn(Size) -> bool) -> Option<Turn> {
+        self.by_cpus.range(..=most_cpus).filter_map(|(_, tree)| tree.first(after, &fits)).min()
     }
 
     fn count(&mut self, size: Size, sign: i64) {

@@ -1,7 +1,16 @@
 //! How long a job will run. A prediction orders and places jobs; it never limits one.
 
+mod auto;
 mod estimate;
+mod knn;
 mod last_two;
+mod lwr;
+mod memory;
+mod samples;
+mod similar;
+#[cfg(test)]
+mod tests;
+mod wait_bound;
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -9,6 +18,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use gridmoot_api::{Seconds, Time};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
+pub use wait_bound::WaitBounds;
 
 /// A way to predict run times, by the name that users type.
 #[derive(
@@ -18,8 +28,11 @@ use strum::{Display, EnumString, VariantArray};
 #[strum(serialize_all = "kebab-case")]
 pub enum Prediction {
     Estimate,
-    #[default]
     LastTwo,
+    Knn,
+    Lwr,
+    #[default]
+    Auto,
 }
 
 impl Prediction {
@@ -28,6 +41,9 @@ impl Prediction {
         match self {
             Self::Estimate => Box::new(estimate::Estimate),
             Self::LastTwo => Box::<last_two::LastTwo>::default(),
+            Self::Knn => Box::<knn::Knn>::default(),
+            Self::Lwr => Box::<lwr::Lwr>::default(),
+            Self::Auto => Box::<auto::Auto>::default(),
         }
     }
 }

@@ -59,8 +59,8 @@ impl Replay {
             while let Some((index, job)) = arrivals.next_if(|(_, job)| job.submit == now) {
                 let predicted = predictor.predict(&query(job)).likely;
                 decisions[index].predicted = predicted;
-                let need = Amount::cpus(job.cpus.into());
-                queue.submit(index, Request { need, submitted: now, walltime: job.walltime, predicted });
+                let (need, owner) = (Amount::cpus(job.cpus.into()), Some(query(job).user));
+                queue.submit(index, Request { need, submitted: now, walltime: job.walltime, predicted, owner });
             }
             queue.pass_with(now, |&index, _| {
                 decisions[index].start = now;

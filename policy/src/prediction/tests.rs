@@ -1,0 +1,82 @@
+//! What each predictor makes of a history.
+
+use super::*;
+
+const ANN: Label = Label(1);
+const DAY: Seconds = 86_400;
+
+/// Runs (size, seconds) of one app through a predictor, and predicts for `size`.
+fn predict_size(prediction: Prediction, runs: impl IntoIterator<Item = (f64, f64)>, size: f64) -> f64 {
+    let mut predictor = prediction.build();
+    let plain = Query { app: Some(Label::of("sort")), ..Query::new(ANN, 0, DAY, 1) };
+    for (size, run) in runs {
+        predictor.learn(&Query { params: &[("rows".into(), size)].into(), ..plain }, run.round() as Seconds);
+    }
+    predictor.predict(&Query { params: &[("rows".into(), size)].into(), ..plain }).likely as f64
+}
+
+#[test]
+fn every_answer_is_ordered_and_within_the_walltime() {
+    for prediction in Prediction::VARIANTS {
+        let mut predictor = prediction.build();
+        assert_eq!(predictor.predict(&Query::new(ANN, 0, 500, 4)).likely, 500, "{prediction}");
+        for (step, size) in (0..).zip([0.0, 1e308, -1e308, 1e-308, 5.0, 5.0, -3.0].repeat(4)) {
+            let params = if step % 3 == 0 { BTreeMap::new() } else { [("size".into(), size)].into() };
+            let query = Query { params: &params, ..Query::new(ANN, step, 1 + step * 37 % 200, 4) };
+            let RunTime { low, likely, high } = predictor.predict(&query);
+            assert!([1, low, likely, high, query.walltime].is_sorted(), "{prediction}: {low} {likely} {high}");
+            predictor.learn(&query, step * 91 % 300);
+        }
+    }
+}
+
+#[test]
+fn runs_on_one_machine_inform_a_faster_one() {
+    for prediction in [Prediction::LastTwo, Prediction::Knn, Prediction::Lwr, Prediction::Auto] {
+        let (mut predictor, query) = (prediction.build(), Query::new(ANN, 0, DAY, 1));
+        (0..3).for_each(|_| predictor.learn(&query, 600));
+        assert_eq!(predictor.predict(&Query { speed: 2.0, ..query }).likely, 300, "{prediction}");
+    }
+}
+
+#[test]
+fn knn_trusts_the_machine_with_the_nearest_scores() {
+    let (mut predictor, query) = (Prediction::Knn.build(), Query::new(ANN, 0, DAY, 1));
+    for _ in 0..5 {
+        predictor.learn(&Query { scores: &[1.0, 9.0], ..query }, 100);
+        predictor.learn(&Query { scores: &[9.0, 1.0], ..query }, 900);
+    }
+    assert_eq!(predictor.predict(&Query { scores: &[2.0, 8.0], ..query }).likely, 100);
+}
+
+#[test]
+fn auto_tells_apart_the_requests_that_last_two_mixes() {
+    let [test, production] = [(600, 1), (DAY, 64)].map(|(walltime, cpus)| Query::new(ANN, 0, walltime, cpus));
+    let answers = [Prediction::Auto, Prediction::LastTwo].map(|prediction| {
+        let mut predictor = prediction.build();
+        for _ in 0..3 {
+            predictor.learn(&production, 40_000);
+            predictor.learn(&test, 200);
+        }
+        predictor.predict(&production).likely
+    });
+    assert_eq!(answers, [40_000, 20_100]);
+}
+
+#[test]
+fn auto_reaches_unseen_sizes_despite_noise_and_a_crash() {
+    let laws: [fn(f64) -> f64; 3] = [|n| 20.0 + 3.0 * n, |n| n * (n * 1e6).log2() / 4.0, |n| n.powi(3) / 100.0];
+    for law in laws {
+        let noisy = [(10.0, 1.04), (80.0, 0.97), (20.0, 1.0), (50.0, 0.01), (40.0, 1.03), (60.0, 0.98), (100.0, 1.02)];
+        for size in [30.0, 70.0, 200.0] {
+            let predicted = predict_size(Prediction::Auto, noisy.map(|(size, noise)| (size, law(size) * noise)), size);
+            assert!((predicted / law(size) - 1.0).abs() < 0.15, "{predicted} for {} at {size}", law(size));
+        }
+    }
+}
+
+#[test]
+fn auto_gives_up_regression_where_run_times_jump() {
+    let runs = || (0..60).map(|step| [(1.0, 100.0), (2.0, 5000.0), (3.0, 100.0), (4.0, 5000.0)][step % 4]);
+    assert_eq!([2.0, 3.0].map(|size| predict_size(Prediction::Auto, runs(), size)), [5000.0, 100.0]);
+}
