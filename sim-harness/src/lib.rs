@@ -7,6 +7,7 @@ pub mod metrics;
 pub mod replay;
 pub mod report;
 pub mod scenario;
+pub mod study;
 pub mod trace;
 
 /// A folder of the real workloads that some tests need, if they are at hand.

@@ -1,7 +1,10 @@
 //! `gridmoot sim`: the simulator's arguments and output.
 
 mod cluster;
+mod compare;
 mod replay;
+mod run;
+mod study;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -28,6 +31,8 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     Replay(replay::Args),
+    Run(run::Args),
+    Compare(compare::Args),
     Cluster(cluster::Args),
     Mapping(cluster::MappingArgs),
 }
@@ -36,6 +41,8 @@ impl Args {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Replay(args) => args.run(self.format),
+            Command::Run(args) => args.run(self.format),
+            Command::Compare(args) => args.run(self.format),
             Command::Cluster(args) => args.run(self.format),
             Command::Mapping(args) => args.run(self.format),
         }

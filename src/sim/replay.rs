@@ -66,7 +66,7 @@ impl Args {
                 home: &site,
                 site: &site,
                 outcome,
-                predicted: decision.predicted,
+                predicted: Some(decision.predicted),
                 is_grid: false,
             });
             write_file(path, |file| write_jobs(file, rows))?;

@@ -14,6 +14,7 @@ mod jobs;
 mod peering;
 mod placement;
 mod sharing;
+mod simulator;
 mod slurm;
 mod support;
 mod tes;

@@ -1,5 +1,10 @@
 //! Results as files: CSV for spreadsheets, and one HTML page with plots.
 
+mod comparison;
+mod flows;
+pub mod page;
+pub mod plots;
 mod sheets;
 
-pub use sheets::{JobRow, write_jobs};
+pub use comparison::{comparison_page, telling_figures};
+pub use sheets::{JobRow, write_jobs, write_rows, write_run};
