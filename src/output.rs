@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
+pub use gridmoot_plot::text::duration;
 use serde::Serialize;
 
 /// The `--json` flag of a command that reports.
@@ -77,15 +77,6 @@ pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
 }
 
-/// A length of time in its two largest units, as in `2h 5m`.
-pub fn duration(duration: Duration) -> String {
-    let rounded = match duration.as_secs() {
-        0 => Duration::from_millis(duration.subsec_millis().into()),
-        seconds => Duration::from_secs(seconds),
-    };
-    humantime::format_duration(rounded).to_string().split(' ').take(2).collect::<Vec<_>>().join(" ")
-}
-
 /// A moment in UTC, to the second.
 pub fn moment(at: gridmoot_api::Timestamp) -> String {
     at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)
@@ -108,11 +99,5 @@ mod tests {
     #[test]
     fn text_cannot_drive_a_terminal() {
         assert_eq!(inert("é\u{1b}[2J\n"), "é\\u{1b}[2J\\n");
-    }
-
-    #[test]
-    fn durations_keep_two_units() {
-        assert_eq!(duration(Duration::from_micros(12_345)), "12ms");
-        assert_eq!(duration(Duration::from_millis(7_512_900)), "2h 5m");
     }
 }

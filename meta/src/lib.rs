@@ -2,11 +2,13 @@
 //!
 //! `routes` answers requests, asking `auth` who calls. It reads through `store`, changes sites, VOs and tokens
 //! through `registry`, and leaves every change of a job to `engine`, which `failover` runs in one process at a time.
+//! `dashboard` shows the same data as pages.
 
 mod app;
 mod arrays;
 mod auth;
 mod config;
+mod dashboard;
 mod engine;
 mod failover;
 mod files;

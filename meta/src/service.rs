@@ -20,7 +20,7 @@ use crate::failover::relay::Relay;
 use crate::files::{self, Storage};
 use crate::metrics::Metrics;
 use crate::peering::Peers;
-use crate::{Config, failover, routes, store};
+use crate::{Config, dashboard, failover, routes, store};
 
 /// In the state folder. A start that finds no such file makes a new admin token.
 pub const ADMIN_TOKEN_FILE: &str = "admin.token";
@@ -61,7 +61,10 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
         stopping: CancellationToken::new(),
     });
     let served = app.clone();
-    let (url, server) = http::serve(&app.config.listen, move |config| routes::mount(config, served.clone()))?;
+    let (url, server) = http::serve(&app.config.listen, move |config| {
+        routes::mount(config, served.clone());
+        dashboard::mount(config);
+    })?;
     let background = AbortOnDropHandle::new(tokio::spawn(failover::run(app.clone(), outgoing)));
     let expiry = AbortOnDropHandle::new(tokio::spawn(files::retention::run(app.clone())));
     if let Err(late) = tokio::time::timeout(READY_WITHIN, app.engine.ready()).await {

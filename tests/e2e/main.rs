@@ -7,6 +7,7 @@ mod chaos;
 mod cli;
 mod cluster;
 mod crashes;
+mod dashboard;
 mod deploy;
 mod failover;
 mod files;

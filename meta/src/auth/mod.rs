@@ -4,13 +4,14 @@ mod access;
 mod cache;
 mod oidc;
 mod rate;
+mod session;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
 use actix_web::dev::Payload;
 use actix_web::http::StatusCode;
-use actix_web::{FromRequest, HttpRequest};
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use chrono::Utc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
@@ -22,9 +23,10 @@ use uuid::Uuid;
 pub use self::access::Scope;
 pub use self::cache::TokenCache;
 use self::cache::Verified;
-use self::oidc::{Action, Capabilities};
-pub use self::oidc::{IssuerConfig, Issuers};
+use self::oidc::Action;
+pub use self::oidc::{Capabilities, IssuerConfig, Issuers};
 use self::rate::Allowance;
+pub use self::session::Session;
 use crate::app::App;
 use crate::store;
 
@@ -77,7 +79,21 @@ async fn admit(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
 
 /// Checks the request's token. A request that stays open calls this again before it sends more.
 pub async fn verify(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
-    let token = bearer_token(request)?;
+    let session = request.extensions().get::<Session>().copied();
+    let verified = match session {
+        Some(session) => session.verify(app).await?,
+        None => verify_token(app, bearer_token(request)?).await?,
+    };
+    check_scope(&verified.capabilities, Action::of(request))?;
+    Ok(Caller(verified.identity))
+}
+
+fn check_scope(capabilities: &Capabilities, action: Action) -> Result<(), HttpError> {
+    let refusal = || HttpError::new(StatusCode::FORBIDDEN, format!("this needs a token with the scope {action}"));
+    if capabilities.allow(action) { Ok(()) } else { Err(refusal()) }
+}
+
+async fn verify_token(app: &App, token: &str) -> Result<Verified, HttpError> {
     let hash = secret::hash(token);
     let verified = match app.tokens.get(&hash) {
         Ok(verified) => verified,
@@ -87,11 +103,7 @@ pub async fn verify(app: &App, request: &HttpRequest) -> Result<Caller, HttpErro
     if verified.expires_at.is_some_and(|expiry| expiry <= Utc::now()) {
         return Err(unauthorized("the token has expired"));
     }
-    let action = Action::of(request);
-    if !verified.capabilities.allow(action) {
-        return Err(HttpError::new(StatusCode::FORBIDDEN, format!("this needs a token with the scope {action}")));
-    }
-    Ok(Caller(verified.identity))
+    Ok(verified)
 }
 
 async fn look_up(app: &App, hash: &Hash) -> Result<Verified, HttpError> {

@@ -18,7 +18,7 @@ use crate::app::App;
 use crate::engine::{self, Engine, Route};
 use crate::store::lease::{self, Term};
 use crate::store::{Connection, Stored};
-use crate::{peering, retention};
+use crate::{dashboard, peering, retention};
 
 const BEAT: Duration = Duration::from_millis(500);
 /// How long a decider may go without a beat before another process takes over.
@@ -59,6 +59,7 @@ async fn serve_term(app: &Arc<App>) -> Result<Infallible> {
         ended = engine => ended.context("the engine failed")?,
         ended = beat(&mut beats, term) => ended,
         never = retention::run(app) => match never {},
+        never = dashboard::sampler::run(app) => match never {},
     }
 }
 

@@ -3,15 +3,15 @@
 use actix_web::web::{Data, Json};
 use actix_web::{HttpRequest, get};
 use chrono::Datelike;
-use gridmoot_api::accounting::{Dimension, UsageFilter, UsageReport};
+use gridmoot_api::accounting::{Dimension, UsageFilter, UsageReport, UsageRow};
 use gridmoot_api::audit::{AuditFilter, AuditLog};
 use gridmoot_api::problem::FieldError;
-use gridmoot_platform::http::read_query;
+use gridmoot_platform::http::{HttpError, read_query};
 use strum::VariantArray;
 
 use super::{Answer, input};
 use crate::app::App;
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::store;
 
 routes!(get_usage, get_audit_log);
@@ -27,7 +27,10 @@ routes!(get_usage, get_audit_log);
 #[get("/v1/usage")]
 async fn get_usage(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<UsageReport> {
     let scope = caller.scope()?;
-    let filter: UsageFilter = read_query(&request)?;
+    Ok(Json(UsageReport { rows: usage(&app, scope, read_query(&request)?).await? }))
+}
+
+pub async fn usage(app: &App, scope: Scope<'_>, filter: UsageFilter) -> Result<Vec<UsageRow>, HttpError> {
     let by = input::list("by", filter.by.as_deref().unwrap_or("vo,user,site"), Dimension::VARIANTS)?;
     for (field, day) in [("since", filter.since), ("until", filter.until)] {
         if day.is_some_and(|day| !(1000..=9999).contains(&day.year())) {
@@ -35,10 +38,10 @@ async fn get_usage(app: Data<App>, caller: Caller, request: HttpRequest) -> Answ
         }
     }
     let Some((vo, site)) = input::confine(filter.vo, scope.vo()).zip(input::confine(filter.site, scope.site())) else {
-        return Ok(Json(UsageReport { rows: Vec::new() }));
+        return Ok(Vec::new());
     };
     let filter = UsageFilter { vo, site, ..filter };
-    Ok(Json(UsageReport { rows: store::accounting::totals(&mut *app.database.get().await?, &filter, &by).await? }))
+    Ok(store::accounting::totals(&mut *app.database.get().await?, &filter, &by).await?)
 }
 
 /// Read the audit log, newest first

@@ -27,8 +27,11 @@ routes!(list_elements, rerun_array);
 )]
 #[get("/v1/jobs/{id}/elements")]
 async fn list_elements(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<JobPage> {
-    let array = arrays::find(&app, caller.owner_scope()?, input::job_id(&request)?).await?;
-    let filter: ElementFilter = read_query(&request)?;
+    Ok(Json(elements(&app, &caller, input::job_id(&request)?, read_query(&request)?).await?))
+}
+
+pub async fn elements(app: &App, caller: &Caller, id: JobId, filter: ElementFilter) -> Result<JobPage, HttpError> {
+    let array = arrays::find(app, caller.owner_scope()?, id).await?;
     let (states, after) = (input::states(filter.state.as_deref())?, input::cursor(filter.cursor)?.unwrap_or(array.id));
     let fitting = PAGE_BYTES / gridmoot_platform::database::json(&array.spec).len() as i64;
     let limit = i64::from(input::page_size(filter.limit)?).min(fitting.max(1));
@@ -37,7 +40,7 @@ async fn list_elements(app: Data<App>, caller: Caller, request: HttpRequest) -> 
     let has_more = ids.len() > limit as usize;
     ids.truncate(limit as usize);
     let jobs = store::jobs::get_many(&mut db, &ids).await?.into_iter().rev().filter(|job| states.contains(&job.state));
-    Ok(Json(JobPage { jobs: jobs.collect(), next_cursor: ids.last().filter(|_| has_more).map(ToString::to_string) }))
+    Ok(JobPage { jobs: jobs.collect(), next_cursor: ids.last().filter(|_| has_more).map(ToString::to_string) })
 }
 
 /// Run again the elements that did not succeed

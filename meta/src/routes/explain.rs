@@ -9,7 +9,7 @@ use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Attempt, AttemptList};
 use gridmoot_api::limits;
 use gridmoot_api::spec::JobSpec;
-use gridmoot_platform::http::read_json;
+use gridmoot_platform::http::{HttpError, read_json};
 
 use super::{Answer, input};
 use crate::app::App;
@@ -27,27 +27,31 @@ routes!(explain_job, list_attempts, dry_run);
 )]
 #[get("/v1/jobs/{id}/explain")]
 async fn explain_job(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<Explanation> {
-    let (scope, id) = (caller.owner_scope()?, input::job_id(&request)?);
-    if !jobs::find(&app, scope, id).await?.state.is_final()
+    Ok(Json(explanation(&app, &caller, input::job_id(&request)?).await?))
+}
+
+pub async fn explanation(app: &App, caller: &Caller, id: JobId) -> Result<Explanation, HttpError> {
+    let scope = caller.owner_scope()?;
+    if !jobs::find(app, scope, id).await?.state.is_final()
         && let Some(explanation) = app.engine.call(Explain(id)).await?
     {
-        return Ok(Json(explanation));
+        return Ok(explanation);
     }
-    let job = jobs::find(&app, scope, id).await?;
+    let job = jobs::find(app, scope, id).await?;
     let last = store::attempts::of_job(&mut *app.database.get().await?, id).await?.pop();
     let standing = match (job.elements, last.filter(|_| job.started_at.is_some())) {
         (Some(elements), _) => Standing::Array { elements },
         (_, Some(last)) => Standing::Ran { site: last.site, placement: last.placement },
         _ => Standing::NeverRan { ending: job.message.unwrap_or_else(|| job.state.to_string()) },
     };
-    Ok(Json(Explanation {
+    Ok(Explanation {
         message: standing.to_string(),
         standing,
         expected_start: job.started_at.map(|at| at.timestamp()),
         expected_finish: job.ended_at.map(|at| at.timestamp()),
         wait_bound_s: None,
         sites: Vec::new(),
-    }))
+    })
 }
 
 /// List the sites that a job has been offered to
@@ -58,7 +62,11 @@ async fn explain_job(app: Data<App>, caller: Caller, request: HttpRequest) -> An
 )]
 #[get("/v1/jobs/{id}/attempts")]
 async fn list_attempts(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<AttemptList> {
-    let job = jobs::find(&app, caller.owner_scope()?, input::job_id(&request)?).await?;
+    Ok(Json(AttemptList { attempts: attempts(&app, &caller, input::job_id(&request)?).await? }))
+}
+
+pub async fn attempts(app: &App, caller: &Caller, id: JobId) -> Result<Vec<Attempt>, HttpError> {
+    let job = jobs::find(app, caller.owner_scope()?, id).await?;
     let stored = store::attempts::of_job(&mut *app.database.get().await?, job.id).await?;
     let attempts = stored.into_iter().map(|attempt| Attempt {
         number: attempt.id.number,
@@ -70,7 +78,7 @@ async fn list_attempts(app: Data<App>, caller: Caller, request: HttpRequest) -> 
         closed_at: attempt.closed_at,
         outcome: attempt.outcome,
     });
-    Ok(Json(AttemptList { attempts: attempts.collect() }))
+    Ok(attempts.collect())
 }
 
 /// Explain a job without submitting it

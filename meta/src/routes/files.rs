@@ -82,8 +82,12 @@ async fn latest_attempt(app: &App, caller: &Caller, request: &HttpRequest) -> Re
 )]
 #[get("/v1/jobs/{id}/outputs")]
 async fn list_outputs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<Results> {
-    let (_, attempt) = latest_attempt(&app, &caller, &request).await?;
-    Ok(Json(results::get(&mut *app.database.get().await?, attempt).await?))
+    Ok(Json(outputs(&app, &caller, &request).await?))
+}
+
+pub async fn outputs(app: &App, caller: &Caller, request: &HttpRequest) -> Result<Results, HttpError> {
+    let (_, attempt) = latest_attempt(app, caller, request).await?;
+    Ok(results::get(&mut *app.database.get().await?, attempt).await?)
 }
 
 /// Download a kept output
@@ -96,7 +100,7 @@ async fn list_outputs(app: Data<App>, caller: Caller, request: HttpRequest) -> A
     responses((status = 200, description = "The bytes", content_type = "application/octet-stream")),
 )]
 #[get("/v1/jobs/{id}/outputs/{path:.+}")]
-async fn get_output(
+pub async fn get_output(
     app: Data<App>,
     caller: Caller,
     request: HttpRequest,

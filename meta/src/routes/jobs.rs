@@ -11,7 +11,7 @@ use gridmoot_platform::http::{HttpError, read_json, read_query};
 
 use super::{Answer, created, input};
 use crate::app::App;
-use crate::auth::Caller;
+use crate::auth::{Caller, Scope};
 use crate::jobs;
 use crate::store::listing::{self, Selection};
 
@@ -47,14 +47,17 @@ async fn submit_job(
 #[get("/v1/jobs")]
 async fn list_jobs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<JobPage> {
     let scope = caller.scope()?;
-    let filter: JobFilter = read_query(&request)?;
+    Ok(Json(page(&app, scope, read_query(&request)?).await?))
+}
+
+pub async fn page(app: &App, scope: Scope<'_>, filter: JobFilter) -> Result<JobPage, HttpError> {
     let (states, before) = (input::states(filter.state.as_deref())?, input::cursor(filter.cursor)?);
     if filter.name.as_ref().is_some_and(|name| name.contains('\0')) {
         return Err(FieldError::new("name", "holds a NUL character").into());
     }
     let limit = input::page_size(filter.limit)?;
     let Some((vo, site)) = input::confine(filter.vo, scope.vo()).zip(input::confine(filter.site, scope.site())) else {
-        return Ok(Json(JobPage { jobs: Vec::new(), next_cursor: None }));
+        return Ok(JobPage { jobs: Vec::new(), next_cursor: None });
     };
     let selection = Selection {
         states,
@@ -67,7 +70,7 @@ async fn list_jobs(app: Data<App>, caller: Caller, request: HttpRequest) -> Answ
         limit,
     };
     let (jobs, next) = listing::page(&mut *app.database.get().await?, &selection).await?;
-    Ok(Json(JobPage { jobs, next_cursor: next.map(|id| id.to_string()) }))
+    Ok(JobPage { jobs, next_cursor: next.map(|id| id.to_string()) })
 }
 
 /// Get a job, or wait for its end

@@ -3,6 +3,7 @@
 use actix_web::http::header;
 use actix_web::web::{Bytes, Data};
 use actix_web::{HttpRequest, HttpResponse, get};
+use futures_util::stream::LocalBoxStream;
 use futures_util::{StreamExt, stream};
 use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::job::{LogRange, LogStream};
@@ -26,25 +27,35 @@ routes!(get_log);
     responses((status = 200, description = "The bytes", content_type = "application/octet-stream")),
 )]
 #[get("/v1/jobs/{id}/logs/{stream}")]
-async fn get_log(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+pub async fn get_log(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    let range = read_query(&request)?;
+    let body = read(app, &caller, request, range).await?;
+    // A job chooses these bytes, so no browser may take them for a page.
+    Ok(HttpResponse::Ok()
+        .content_type("application/octet-stream")
+        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"))
+        .streaming(body))
+}
+
+/// The log that the request's path names.
+pub async fn read(
+    app: Data<App>,
+    caller: &Caller,
+    request: HttpRequest,
+    range: LogRange,
+) -> Result<LocalBoxStream<'static, Result<Bytes, HttpError>>, HttpError> {
     let (scope, id) = (caller.owner_scope()?, input::job_id(&request)?);
     let stream = input::segment(&request, "stream", "log")?;
-    let range: LogRange = read_query(&request)?;
     let watch = range.follow.then(|| app.watchers.watch(id));
     let job = jobs::find(&app, scope, id).await?;
-    let body = if job.spec.array.is_some() {
+    Ok(if job.spec.array.is_some() {
         arrays::log(app, id, stream, range).boxed_local()
     } else {
         let attempt = AttemptId { job: id, number: job.attempts };
         let reader = Reader { app, request, attempt, stream, offset: range.offset, has_read: false, watch };
         let next = async |mut reader: Reader| Ok(reader.next().await?.map(|bytes| (bytes, reader)));
         stream::try_unfold(reader, next).boxed_local()
-    };
-    // A job chooses these bytes, so no browser may take them for a page.
-    Ok(HttpResponse::Ok()
-        .content_type("application/octet-stream")
-        .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"))
-        .streaming(body))
+    })
 }
 
 struct Reader {

@@ -1,4 +1,5 @@
 //! The REST API, one file for each resource. Each file lists its handlers once, with [`routes!`].
+//! What the dashboard also shows is a public function beside its handler.
 
 /// Defines `mount`, which serves these handlers, and `Docs`, which describes them.
 macro_rules! routes {
@@ -13,22 +14,22 @@ macro_rules! routes {
     };
 }
 
-mod accounting;
-mod arrays;
-mod explain;
-mod files;
+pub mod accounting;
+pub mod arrays;
+pub mod explain;
+pub mod files;
 mod health;
-mod input;
-mod jobs;
-mod logs;
-mod openapi;
-mod sites;
+pub mod input;
+pub mod jobs;
+pub mod logs;
+pub mod openapi;
+pub mod sites;
 mod staging;
 mod sync;
 mod tes;
 mod tokens;
 mod vos;
-mod workflows;
+pub mod workflows;
 
 use std::sync::Arc;
 

@@ -23,7 +23,11 @@ routes!(list_sites, add_site, add_peer, remove_site, drain_site, resume_site);
 #[utoipa::path(tag = "Sites", responses((status = 200, description = "The sites", body = SiteList)))]
 #[get("/v1/sites")]
 async fn list_sites(app: Data<App>, caller: Caller) -> Answer<SiteList> {
-    let scope = caller.scope()?;
+    Ok(Json(SiteList { sites: visible(&app, caller.scope()?).await? }))
+}
+
+/// The sites in `scope`. A VO is told nothing of the others that they serve.
+pub async fn visible(app: &App, scope: Scope<'_>) -> Result<Vec<Site>, HttpError> {
     let mut sites = app.engine.call(ListSites).await?;
     sites.retain_mut(|site| match (scope, &mut site.summary) {
         (Scope::Everything, _) => true,
@@ -40,7 +44,7 @@ async fn list_sites(app: Data<App>, caller: Caller) -> Answer<SiteList> {
         }
         (Scope::Vo(_), _) => false,
     });
-    Ok(Json(SiteList { sites }))
+    Ok(sites)
 }
 
 /// Register a site

@@ -46,12 +46,15 @@ async fn submit_workflow(
 )]
 #[get("/v1/workflows")]
 async fn list_workflows(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<WorkflowPage> {
-    let (scope, filter) = (caller.owner_scope()?, read_query::<WorkflowFilter>(&request)?);
-    let limit = input::page_size(filter.limit)?;
+    Ok(Json(page(&app, &caller, read_query(&request)?).await?))
+}
+
+pub async fn page(app: &App, caller: &Caller, filter: WorkflowFilter) -> Result<WorkflowPage, HttpError> {
+    let (scope, limit) = (caller.owner_scope()?, input::page_size(filter.limit)?);
     let mut workflows = store::workflows::list(&mut *app.database.get().await?, scope.vo(), &filter, limit + 1).await?;
     let has_more = workflows.len() > limit as usize;
     workflows.truncate(limit as usize);
-    Ok(Json(WorkflowPage { next_cursor: workflows.last().filter(|_| has_more).map(|last| last.id), workflows }))
+    Ok(WorkflowPage { next_cursor: workflows.last().filter(|_| has_more).map(|last| last.id), workflows })
 }
 
 /// Get a workflow, or wait for its end
@@ -100,6 +103,6 @@ async fn resume_workflow(app: Data<App>, caller: Caller, request: HttpRequest) -
     Ok(Json(workflows::resume(&app, &caller, workflow_id(&request)?).await?))
 }
 
-fn workflow_id(request: &HttpRequest) -> Result<WorkflowId, HttpError> {
+pub fn workflow_id(request: &HttpRequest) -> Result<WorkflowId, HttpError> {
     input::segment(request, "id", "workflow")
 }

@@ -51,6 +51,16 @@ pub async fn append(db: &mut Connection, site: &SiteName, chunks: &[LogChunk]) -
     Ok(())
 }
 
+/// How many bytes of a log are stored.
+pub async fn length(db: &mut Connection, attempt: AttemptId, stream: LogStream) -> Stored<u64> {
+    let chunks = log_chunks::table
+        .filter(log_chunks::job.eq(attempt.job.0))
+        .filter(log_chunks::attempt.eq(attempt.number as i32))
+        .filter(log_chunks::stream.eq(<&str>::from(stream)));
+    let end: Option<i64> = chunks.select(diesel::dsl::max(log_chunks::end_offset)).get_result(db).await?;
+    Ok(end.unwrap_or(0) as u64)
+}
+
 /// The next bytes of a log from `offset`, which moves past them. None are returned at the log's present end.
 pub async fn read(db: &mut Connection, attempt: AttemptId, stream: LogStream, offset: &mut u64) -> Stored<Vec<u8>> {
     let rows: Vec<(i64, Vec<u8>)> = log_chunks::table

@@ -1,6 +1,7 @@
 //! The meta-broker through its API, on real PostgreSQL, with scripted sites that speak the sync protocol.
 
 mod admin;
+mod dashboard;
 mod failover;
 mod jobs;
 mod logs;

@@ -147,8 +147,12 @@ impl Grid {
 
     /// Goes behind the meta-broker's back.
     pub async fn sql(&self, sql: &str) {
+        self.try_sql(sql).await.unwrap();
+    }
+
+    pub async fn try_sql(&self, sql: &str) -> diesel::QueryResult<()> {
         let mut db = AsyncPgConnection::establish(self.config.database.url.as_ref().unwrap()).await.unwrap();
-        db.batch_execute(sql).await.unwrap();
+        db.batch_execute(sql).await
     }
 }
 

@@ -3,13 +3,13 @@
 use actix_web::HttpRequest;
 use gridmoot_api::Timestamp;
 use gridmoot_api::name::VoName;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{Bearer, IssuerConfig, Rejection};
 
 /// What a request does, named as the scope that allows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 pub enum Action {
     #[strum(serialize = "compute.read")]
     Read,
@@ -38,7 +38,7 @@ impl Action {
 }
 
 /// How much of its role a token carries.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Capabilities {
     All,
     Only(Vec<Action>),
