@@ -1,6 +1,7 @@
 //! Lists jobs newest first, in a time that does not grow with the table.
 //!
 //! Every index for listing ends in `(state, id)`. The query takes one page from each VO and state, and merges them.
+//! A search by name could walk far that way, so unless very many jobs have the name it starts from those that do.
 
 use diesel::prelude::*;
 use diesel::sql_types::{self, Array, BigInt, Nullable, Text};
@@ -29,6 +30,20 @@ const PAGE: &str = "
         ORDER BY found.id DESC LIMIT $3
     ) AS page";
 
+/// More jobs than this are quicker to meet by walking than to sort.
+const MOST_NAMESAKES: i64 = 150_000;
+
+/// It takes the parameters of [`PAGE`], and serves only if `$8` is empty.
+const PAGE_BY_NAME: &str = "
+    SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
+        SELECT id FROM (
+            SELECT id, state, vo, user_name, site FROM jobs WHERE name ^@ $7 ORDER BY name OFFSET 0
+        ) AS named
+        WHERE state = ANY ($1) AND id < $2 AND ($4 IS NULL OR vo = $4)
+          AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6)
+        ORDER BY id DESC LIMIT $3
+    ) AS page";
+
 /// Which jobs to list. Whatever is `None` allows anything.
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -51,9 +66,18 @@ struct Found {
     bytes: i64,
 }
 
+async fn is_common(db: &mut Connection, prefix: &str) -> Stored<bool> {
+    let beyond = diesel::sql_query("SELECT FROM jobs WHERE name ^@ $1 ORDER BY name OFFSET $2 LIMIT 1");
+    Ok(beyond.bind::<Text, _>(prefix).bind::<BigInt, _>(MOST_NAMESAKES).execute(db).await? > 0)
+}
+
 /// One page, and the `before` of the next if there is one.
 pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job>, Option<JobId>)> {
-    let found: Vec<Found> = diesel::sql_query(PAGE)
+    let by_name = match &selection.name_prefix {
+        Some(prefix) if selection.spec_holds.is_empty() => !is_common(db, prefix).await?,
+        _ => false,
+    };
+    let found: Vec<Found> = diesel::sql_query(if by_name { PAGE_BY_NAME } else { PAGE })
         .bind::<Array<Text>, _>(selection.states.iter().map(<&str>::from).collect::<Vec<_>>())
         .bind::<sql_types::Uuid, _>(selection.before.map_or(Uuid::max(), |id| id.0))
         .bind::<BigInt, _>(i64::from(selection.limit) + 1)

@@ -55,10 +55,11 @@ CREATE TABLE jobs (
     usage            text, -- JSON
     spec             text NOT NULL -- JSON
 );
-CREATE INDEX jobs_by_vo ON jobs (vo, state, id);
-CREATE INDEX jobs_by_user ON jobs (vo, user_name, state, id);
-CREATE INDEX jobs_by_site ON jobs (vo, site, state, id) WHERE site IS NOT NULL;
-CREATE INDEX jobs_by_name ON jobs (name) WHERE name IS NOT NULL;
+-- What they include lets a search by name pass over jobs without reading their rows.
+CREATE INDEX jobs_by_vo ON jobs (vo, state, id) INCLUDE (name);
+CREATE INDEX jobs_by_user ON jobs (vo, user_name, state, id) INCLUDE (name);
+CREATE INDEX jobs_by_site ON jobs (vo, site, state, id) INCLUDE (name) WHERE site IS NOT NULL;
+CREATE INDEX jobs_by_name ON jobs (name) INCLUDE (id, state, vo, user_name, site) WHERE name IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
 
 CREATE TABLE attempts (

@@ -11,7 +11,7 @@ use super::{Query, badge, bar, table};
 
 /// Its name, or else the start of its command.
 pub fn label(job: &Job) -> String {
-    let command = job.spec.steps.first().map_or(&job.spec.command, |step| &step.command);
+    let command = job.spec.first_command();
     let name = job.spec.name.as_deref().filter(|name| !name.trim().is_empty());
     shortened(&name.map_or_else(|| command[..command.len().min(40)].join(" "), str::to_owned), 80)
 }
