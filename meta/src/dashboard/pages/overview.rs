@@ -69,7 +69,7 @@ pub async fn show(app: Data<App>, caller: Shown<Caller>, request: HttpRequest) -
         @if !figures.is_empty() {
             .pair {
                 (over_time("Busy CPUs", load))
-                (over_time("Openings: CPUs on which a job could start", history.by_site(|site| site.open_cpus)))
+                (over_time("Jobs queued at sites", history.by_site(|site| site.queued_jobs)))
             }
         }
         section.card {

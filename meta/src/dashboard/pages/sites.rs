@@ -46,7 +46,7 @@ pub async fn list(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown
         @if sites.iter().any(|site| site.summary.is_some()) {
             .pair {
                 (over_time("Busy CPUs", history.by_site(|site| site.busy_cpus)))
-                (over_time("Jobs queued at sites", history.by_site(|site| site.queued_jobs)))
+                (over_time("Openings: CPUs on which a job could start", history.by_site(|site| site.open_cpus)))
             }
         }
     };
