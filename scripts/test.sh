@@ -4,5 +4,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/setup.sh bubblewrap iproute2
+scripts/setup.sh bubblewrap chromium chromium-driver curl iproute2
 cargo test --locked --workspace --no-fail-fast "$@"

@@ -153,6 +153,7 @@ impl Site {
                 }
                 SiteAction::Drop { attempt } => self.report(attempt, Report::Withdrawn),
                 SiteAction::Submit { attempt, .. } => self.queued.push(attempt),
+                SiteAction::Expect { .. } => {}
             }
         }
         if self.running.is_none()
