@@ -1,17 +1,20 @@
 //! `gridmoot get`
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use gridmoot_api::client::Client;
+use gridmoot_api::client::{Client, ClientError};
 use gridmoot_api::files::transfer::{self, FEW_TRIES, Transferred, retry};
 use gridmoot_api::files::{OutputFile, Results};
 use gridmoot_api::id::JobId;
-use gridmoot_api::spec::files::Selector;
+use gridmoot_api::job::Job;
+use gridmoot_api::spec::files::{Selector, join};
 use indicatif::ProgressBar;
 
 use super::meter::{self, AT_ONCE};
@@ -19,7 +22,10 @@ use super::{follow, upload};
 use crate::connection::Connection;
 use crate::output::{self, Format};
 
-/// Download the files that a job has kept
+/// The job that made a file, and the file's path there.
+type Origin = (JobId, String);
+
+/// Download the files that a job has kept; for an array, into a folder for each index
 #[derive(clap::Args)]
 pub struct Args {
     job: JobId,
@@ -48,9 +54,7 @@ impl Args {
         let client = self.connection.member()?;
         let job = if self.wait { follow::end(&client, self.job).await? } else { client.job(self.job).await? };
         ensure!(job.state.is_final(), "the job is {}; to wait for its outputs, add --wait", job.state);
-        let mut results = client.outputs(self.job).await?;
-        results.validate().context("the list of outputs is damaged")?;
-        self.choose(&mut results.files)?;
+        let (mut results, origins) = self.gather(&client, &job).await?;
         if self.list {
             return self.format.print(&results, listing);
         }
@@ -61,7 +65,7 @@ impl Args {
         let wanted = self.not_here_yet(&results.files).await?;
         let bar = meter::bar("downloading", wanted.iter().map(|file| file.blob.size).sum());
         let download = async |file: &OutputFile| {
-            let saved = retry(FEW_TRIES, || self.download(&client, file, &bar)).await;
+            let saved = retry(FEW_TRIES, || self.download(&client, &origins[&file.path], file, &bar)).await;
             saved.with_context(|| format!("cannot download {}", file.path))
         };
         stream::iter(wanted).map(Ok).try_for_each_concurrent(AT_ONCE, download).await?;
@@ -70,15 +74,38 @@ impl Args {
         self.format.print(&results, |_| targets.collect::<Vec<_>>().join("\n"))
     }
 
-    fn choose(&self, files: &mut Vec<OutputFile>) -> Result<()> {
-        let mut selectors = Vec::new();
-        for path in &self.paths {
-            let selector = Selector::new(path).with_context(|| path.clone())?;
-            ensure!(files.iter().any(|file| selector.covers(&file.path)), "the job has no output {path}; see --list");
-            selectors.push(selector);
+    /// The chosen outputs, with those of an array's elements in a folder for each index, and where each comes from.
+    async fn gather(&self, client: &Client, job: &Job) -> Result<(Results, HashMap<String, Origin>)> {
+        let selectors = self.paths.iter().map(|path| Selector::new(path).with_context(|| path.clone()));
+        let selectors = selectors.collect::<Result<Vec<_>>>()?;
+        let makers: Vec<(JobId, String)> = match &job.spec.array {
+            Some(array) => array.indices()?.map(|index| (job.id.element(index), index.to_string())).collect(),
+            None => vec![(job.id, String::new())],
+        };
+        let listed = stream::iter(makers).map(async |(id, folder)| (id, folder, client.outputs(id).await));
+        let (mut listed, mut all, mut origins) = (pin!(listed.buffered(AT_ONCE)), Results::default(), HashMap::new());
+        while let Some((id, folder, results)) = listed.next().await {
+            let results = match results {
+                // An element that was cancelled before its release never became a job.
+                Err(ClientError::Refused(problem)) if problem.status == 404 && id != job.id => continue,
+                results => results?,
+            };
+            results.validate().context("the list of outputs is damaged")?;
+            all.steps.extend(results.steps.into_iter().filter(|_| id == job.id));
+            for mut file in results.files {
+                if selectors.is_empty() || selectors.iter().any(|selector| selector.covers(&file.path)) {
+                    let origin = (id, file.path.clone());
+                    file.path = join(&folder, &file.path);
+                    origins.insert(file.path.clone(), origin);
+                    all.files.push(file);
+                }
+            }
         }
-        files.retain(|file| selectors.is_empty() || selectors.iter().any(|selector| selector.covers(&file.path)));
-        Ok(())
+        for selector in selectors {
+            let is_there = origins.values().any(|(_, path)| selector.covers(path));
+            ensure!(is_there, "the job has no output {}; see --list", selector.text());
+        }
+        Ok((all, origins))
     }
 
     fn target(&self, file: &OutputFile) -> PathBuf {
@@ -87,7 +114,7 @@ impl Args {
 
     /// Fails before anything is written if a local file would be lost.
     async fn not_here_yet<'a>(&self, files: &'a [OutputFile]) -> Result<Vec<&'a OutputFile>> {
-        let (mut wanted, mut targets) = (Vec::new(), std::collections::HashSet::new());
+        let (mut wanted, mut targets) = (Vec::new(), HashSet::new());
         for (file, target) in files.iter().map(|file| (file, self.target(file))) {
             ensure!(targets.insert(target.clone()), "two outputs would go to {}; get one at a time", target.display());
             if let Ok(local) = target.symlink_metadata() {
@@ -103,8 +130,14 @@ impl Args {
     }
 
     /// The file appears whole and checked, or not at all.
-    async fn download(&self, client: &Client, file: &OutputFile, bar: &ProgressBar) -> Transferred<()> {
-        let (target, content) = (self.target(file), client.output(self.job, &file.path).await?);
+    async fn download(
+        &self,
+        client: &Client,
+        (job, path): &Origin,
+        file: &OutputFile,
+        bar: &ProgressBar,
+    ) -> Transferred<()> {
+        let (target, content) = (self.target(file), client.output(*job, path).await?);
         let folder = target.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         let mode = Permissions::from_mode(if file.executable { 0o777 } else { 0o666 });

@@ -20,7 +20,7 @@ use crate::spec::files::Digest;
 pub const STALL: Duration = Duration::from_secs(120);
 /// Tries for a server that nobody here can mend. They span about a quarter of a minute.
 pub const FEW_TRIES: u32 = 7;
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(10));
 
 /// Why a file was not moved.
@@ -30,17 +30,19 @@ pub struct TransferError {
     pub cause: String,
     /// Another try may succeed.
     pub is_transient: bool,
+    /// Another try may succeed with another token.
+    pub is_unauthorized: bool,
 }
 
 pub type Transferred<T> = Result<T, TransferError>;
 
 impl TransferError {
     pub fn lasting(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_transient: false }
+        Self { cause: cause.to_string(), is_transient: false, is_unauthorized: false }
     }
 
     pub fn transient(cause: impl ToString) -> Self {
-        Self { cause: cause.to_string(), is_transient: true }
+        Self { is_transient: true, ..Self::lasting(cause) }
     }
 
     /// Tells the error with its deepest cause, which is the one that names what went wrong.
@@ -48,7 +50,7 @@ impl TransferError {
         let root = std::iter::successors(error.source(), |&cause| cause.source()).last().map(ToString::to_string);
         let told = error.to_string();
         let root = root.filter(|root| !told.contains(root));
-        Self { cause: root.map_or_else(|| told.clone(), |root| format!("{told}: {root}")), is_transient }
+        Self { is_transient, ..Self::lasting(root.map_or_else(|| told.clone(), |root| format!("{told}: {root}"))) }
     }
 
     /// The same error, naming the file.
@@ -65,7 +67,8 @@ impl From<io::Error> for TransferError {
 
 impl From<ClientError> for TransferError {
     fn from(error: ClientError) -> Self {
-        Self::of(&error, error.is_transient())
+        let is_unauthorized = matches!(&error, ClientError::Refused(problem) if problem.status == 401);
+        Self { is_unauthorized, ..Self::of(&error, error.is_transient()) }
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::Instant;
 
+use gridmoot_api::client::Client;
 use gridmoot_api::ending::Usage;
 use gridmoot_api::files::transfer::{self, FEW_TRIES, TransferError, Transferred, retry};
 use gridmoot_api::files::{Blob, Results};
@@ -16,7 +17,7 @@ use gridmoot_node::staging::{MANIFEST, is_s3};
 use gridmoot_platform::objects::{self, WriteError};
 use url::Url;
 
-use super::{Depot, FOR_EVER};
+use super::Depot;
 
 impl Depot {
     /// Hands in all that it can, and then tells of the first file that it could not.
@@ -26,8 +27,10 @@ impl Depot {
             self.read_manifest(&outbox).map_err(|error| error.about("the list of outputs"))?;
         let kept = files.iter().enumerate().filter(|(_, file)| file.url.is_none());
         let kept: BTreeMap<Blob, usize> = kept.map(|(number, file)| (file.blob, number)).collect();
-        let mut outcome =
-            retry(FOR_EVER, || self.keep(attempt, &outbox, &kept)).await.map_err(|error| error.about("outputs"));
+        let mut outcome = self
+            .call_meta(|client| self.keep(client, attempt, &outbox, &kept))
+            .await
+            .map_err(|error| error.about("outputs"));
         let are_kept = outcome.as_ref().map(|bytes| usage.staged_bytes += bytes).is_ok();
 
         let mut results = Results { files: Vec::new(), steps };
@@ -41,7 +44,8 @@ impl Depot {
             }
             results.files.extend((file.url.is_some() || are_kept).then_some(file));
         }
-        retry(FOR_EVER, || async { self.client()?.put_results(attempt, &results).await }).await?;
+        let results = &results;
+        self.call_meta(|client| async move { client.put_results(attempt, results).await }).await?;
         usage.staging_s += start.elapsed().as_secs_f64();
         outcome.map(drop)
     }
@@ -64,11 +68,17 @@ impl Depot {
     }
 
     /// Uploads those that the meta-broker lacks, and tells how many bytes they were.
-    async fn keep(&self, attempt: AttemptId, outbox: &Path, kept: &BTreeMap<Blob, usize>) -> Transferred<u64> {
+    async fn keep(
+        &self,
+        client: Client,
+        attempt: AttemptId,
+        outbox: &Path,
+        kept: &BTreeMap<Blob, usize>,
+    ) -> Transferred<u64> {
         if kept.is_empty() {
             return Ok(0);
         }
-        let (client, mut bytes) = (self.client()?, 0);
+        let mut bytes = 0;
         for blob in client.missing_blobs(kept.keys().copied().collect(), Some(attempt)).await? {
             let Some(&number) = kept.get(&blob) else { continue };
             let _slot = self.delivering.acquire().await;

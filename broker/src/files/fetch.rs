@@ -6,8 +6,9 @@ use std::path::Path;
 use std::time::Instant;
 
 use futures_util::{StreamExt, TryStreamExt};
-use gridmoot_api::files::Blob;
+use gridmoot_api::client::Client;
 use gridmoot_api::files::transfer::{self, FEW_TRIES, TransferError, Transferred, retry};
+use gridmoot_api::files::{Blob, StoredInput};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::limits;
 use gridmoot_api::spec::files::{Input, below, join};
@@ -61,24 +62,27 @@ impl Depot {
     }
 
     async fn gather_stored(&self, attempt: AttemptId, inbox: &Path, delivery: &mut Delivery) -> Transferred<()> {
-        let (client, inputs) = retry(FOR_EVER, || async {
-            let client = self.client()?;
-            let inputs = client.stored_inputs(attempt).await?;
-            Ok((client, inputs))
-        })
-        .await?;
+        let inputs = self.call_meta(|client| async move { Ok(client.stored_inputs(attempt).await?) }).await?;
         for input in inputs {
             let target = inbox.join(delivery.parcels.len().to_string());
-            let download = || async {
-                let _slot = self.fetching.acquire().await;
-                let content = client.stored_input(attempt, &input).await?;
-                transfer::save(content, self.fresh_file(&target)?).await?.check(input.blob.sha256)
-            };
-            let obtained = self.obtain(Some(input.blob), &target, delivery, retry(FOR_EVER, download)).await;
+            let download = self.call_meta(|client| self.download_stored(client, attempt, &input, &target));
+            let obtained = self.obtain(Some(input.blob), &target, delivery, download).await;
             let blob = obtained.map_err(|error| error.about(format_args!("input {}", input.path)))?;
             delivery.parcels.push(Parcel { path: input.path, blob, executable: input.executable });
         }
         Ok(())
+    }
+
+    async fn download_stored(
+        &self,
+        client: Client,
+        attempt: AttemptId,
+        input: &StoredInput,
+        target: &Path,
+    ) -> Transferred<Blob> {
+        let _slot = self.fetching.acquire().await;
+        let content = client.stored_input(attempt, input).await?;
+        transfer::save(content, self.fresh_file(target)?).await?.check(input.blob.sha256)
     }
 
     async fn gather_objects(&self, input: &Input, url: &Url, inbox: &Path, delivery: &mut Delivery) -> Transferred<()> {

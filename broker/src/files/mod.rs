@@ -12,7 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gridmoot_api::client::Client;
 use gridmoot_api::ending::{Ending, Usage};
-use gridmoot_api::files::transfer::{TransferError, Transferred};
+use gridmoot_api::files::transfer::{TransferError, Transferred, retry};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::name::VoName;
 use gridmoot_api::spec::JobSpec;
@@ -23,7 +23,7 @@ use gridmoot_node::spool::Workplace;
 use gridmoot_node::staging::{self, Permits};
 use object_store::ObjectStore;
 use tokio::runtime::Runtime;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
@@ -57,6 +57,7 @@ struct Depot {
     vo: VoName,
     workplace: Arc<Workplace>,
     meta: Arc<MetaAccess>,
+    client: Mutex<Option<Client>>,
     buckets: Vec<(Location, Arc<dyn ObjectStore>)>,
     cache: Cache,
     fetching: Semaphore,
@@ -72,6 +73,7 @@ impl Courier {
                 vo: vo.clone(),
                 workplace: workplace.clone(),
                 meta: meta.clone(),
+                client: Mutex::default(),
                 buckets: buckets.clone(),
                 cache: Cache::open(workplace.clone(), config.files.cache.as_u64()).context("cannot make the cache")?,
                 fetching: Semaphore::new(TRANSFERS_AT_ONCE),
@@ -152,8 +154,20 @@ impl Depot {
         self.workplace.account.with_file_access(work)
     }
 
-    fn client(&self) -> Transferred<Client> {
-        self.meta.client().map_err(|_| TransferError::transient("the site cannot read its token"))
+    /// Calls the meta-broker until it answers. The token is read afresh after each failure, as it may have been rotated.
+    async fn call_meta<T, Call: Future<Output = Transferred<T>>>(
+        &self,
+        call: impl Fn(Client) -> Call,
+    ) -> Transferred<T> {
+        let once = || async {
+            let kept = self.client.lock().await.clone();
+            let client = kept.map_or_else(|| self.meta.client(), Ok).map_err(TransferError::transient)?;
+            let outcome = call(client.clone()).await;
+            *self.client.lock().await = outcome.is_ok().then_some(client);
+            outcome
+                .map_err(|error| TransferError { is_transient: error.is_transient || error.is_unauthorized, ..error })
+        };
+        retry(FOR_EVER, once).await
     }
 
     /// The only way to an S3 bucket: it gives none for a URL that the operator has not opened to the VO.

@@ -1,12 +1,17 @@
 //! Sends a stored file, or a range of it.
 
+use std::io::{Seek, SeekFrom};
+
 use actix_web::body::SizedStream;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, ContentRange, ContentRangeSpec, Header, Range};
 use actix_web::{HttpRequest, HttpResponse};
+use gridmoot_api::files::transfer::CHUNK_BYTES;
 use gridmoot_api::name::VoName;
 use gridmoot_platform::http::HttpError;
-use object_store::GetOptions;
+use object_store::{GetOptions, GetResultPayload};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 
 use super::object_path;
 use crate::app::App;
@@ -41,5 +46,14 @@ pub async fn serve(
         ),
         error => HttpError::unavailable(error),
     })?;
-    Ok(response.body(SizedStream::new(object.range.end - object.range.start, object.into_stream())))
+    let length = object.range.end - object.range.start;
+    Ok(match object.payload {
+        GetResultPayload::Stream(chunks) => response.body(SizedStream::new(length, chunks)),
+        // object_store would read it 8 KiB at a time, with a hand-over between threads for each.
+        GetResultPayload::File(mut file, _) => {
+            file.seek(SeekFrom::Start(object.range.start)).map_err(HttpError::unavailable)?;
+            let part = tokio::fs::File::from_std(file).take(length);
+            response.body(SizedStream::new(length, ReaderStream::with_capacity(part, CHUNK_BYTES)))
+        }
+    })
 }

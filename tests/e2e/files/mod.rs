@@ -1,6 +1,7 @@
 //! Files into and out of jobs, by the command line and through the meta-broker's storage.
 
 mod s3;
+mod systems;
 mod urls;
 
 use std::fs::{self, Permissions};
@@ -77,6 +78,12 @@ async fn local_files_go_in_and_come_back() {
     assert_eq!((again.state, again.usage.unwrap().staged_bytes), (JobState::Succeeded, 0));
     let used = cli(&["storage", "--json"]).json()["used_bytes"].clone();
     assert_eq!(used, large.len() + script.len() + 3);
+
+    let square = "echo $((GRIDMOOT_ARRAY_INDEX * GRIDMOOT_ARRAY_INDEX)) >n; test -x run.sh";
+    let array = cli(&["submit", "--array", "3", "-i", "run.sh", "-o", "n", "--", "sh", "-c", square]).ok();
+    assert_eq!(cli(&["get", array.trim(), "--wait", "--to", "all"]).ok(), "all/0/n\nall/1/n\nall/2/n\n");
+    assert_eq!(fs::read_to_string(path("all/2/n")).unwrap(), "4\n");
+    output(&federation.member, array.trim().parse::<JobId>().unwrap().element(2)).await;
 }
 
 #[tokio::test]
