@@ -119,7 +119,10 @@ END
     site=$!
     until "$gridmoot" sites | grep -q '^snakes  *online'; do kill -0 "$site" && sleep 0.2; done
 
-    mkdir "$work/flow"
+    # Its files are private to their owner, so it runs under the account that the jobs get.
+    local as_jobs=()
+    [ "$EUID" != 0 ] || as_jobs=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+    mkdir -m 777 "$work/flow"
     cat >"$work/flow/Snakefile" <<'END'
 rule gather:
     input: expand("square-{n}.txt", n=[2, 3])
@@ -130,8 +133,8 @@ rule square:
     output: "square-{n}.txt"
     shell: "echo $(({wildcards.n} * {wildcards.n})) > {output}"
 END
-    (cd "$work/flow" && umask 0 && SNAKEMAKE_TES_TOKEN=$GRIDMOOT_TOKEN "$env/bin/snakemake" --jobs 2 \
-        --executor tes --tes-url "$GRIDMOOT_URL/ga4gh/tes" \
+    (cd "$work/flow" && HOME=$work/flow SNAKEMAKE_TES_TOKEN=$GRIDMOOT_TOKEN "${as_jobs[@]}" "$env/bin/snakemake" \
+        --jobs 2 --executor tes --tes-url "$GRIDMOOT_URL/ga4gh/tes" \
         --default-storage-provider fs --default-storage-prefix "$work/shared") || {
         "$gridmoot" jobs | awk 'NR > 1 { print $1 }' | xargs -n 1 "$gridmoot" logs
         return 1
