@@ -13,6 +13,13 @@ impl Lanes {
         }
     }
 
+    /// Makes no CPU free before this.
+    pub fn hold_back(&mut self, until_s: f64) {
+        let later = self.0.split_off(&((until_s * 1e3) as u64));
+        let held = std::mem::replace(&mut self.0, later).into_values().sum();
+        self.add(until_s, held);
+    }
+
     /// When `cpus` are free together. If there are fewer, when all are.
     pub fn start_s(&self, cpus: u64) -> f64 {
         let (mut found, mut start) = (0, 0);

@@ -28,12 +28,13 @@ impl Run {
         let mut ready: VecDeque<_> =
             self.shortlist().into_iter().map(|task| (task, self.fits(task, outlook))).collect();
         let mut sites = self.lanes(&ready, outlook);
+        let abreast = self.tally.released();
         let mut steers = Vec::with_capacity(ready.len());
         while !ready.is_empty() {
             let contenders = ready.iter().take(self.policy.contenders()).enumerate();
             let pairs = contenders.flat_map(|(place, (task, fits))| {
                 let (task, sites) = (&self.tasks[*task], &sites);
-                fits.iter().map(move |fit| (place, pair(task, fit, start_s(task, fit, &sites[&fit.site]))))
+                fits.iter().map(move |fit| (place, pair(abreast, task, fit, start_s(task, fit, &sites[&fit.site]))))
             });
             // Of equals, the first wins.
             let rated = pairs.map(|(place, pair)| (self.policy.merit(&pair), place, pair));
@@ -42,11 +43,12 @@ impl Run {
                 let task = &self.tasks[ready[place].0];
                 let lanes = sites.get_mut(&pair.fit.site).expect("every fit's site has lanes");
                 lanes.book(task.cpus(), pair.start_s + pair.fit.time_s());
+                self.awaited.entry(pair.fit.site.clone()).or_insert(outlook.now);
                 (place, Some(merit))
             });
             let (position, fits) = ready.remove(place).expect("it was a contender");
             let task = &self.tasks[position];
-            let as_good = |fit: &&Fit| Some(self.policy.merit(&pair(task, fit, 0.0))) >= chosen;
+            let as_good = |fit: &&Fit| Some(self.policy.merit(&pair(abreast, task, fit, 0.0))) >= chosen;
             let mut sites: Vec<_> = fits.iter().filter(as_good).map(|fit| fit.site.clone()).collect();
             if sites.len() == outlook.fits(task).len() {
                 sites.clear();
@@ -112,6 +114,8 @@ impl Run {
             lanes.add(0.0, fit.open_cpus);
             // A site with an opening forecasts no wait, which says nothing of when its other CPUs come free.
             lanes.add(fit.wait_s.max(fit.time_s()), (others as f64 * CONTESTED_SHARE).ceil() as u64);
+            // The longer that a site has failed to come up with a CPU, the longer it is likely to go on doing so.
+            lanes.hold_back(self.awaited.get(site).map_or(0.0, |since| (outlook.now - since) as f64));
             (site.clone(), lanes)
         });
         all.collect()
@@ -138,9 +142,10 @@ pub fn time_left_s(task: &Task, fit: &Fit, outlook: &Outlook) -> f64 {
 fn start_s(task: &Task, fit: &Fit, lanes: &Lanes) -> f64 {
     let start_s = lanes.start_s(task.cpus());
     // Lanes that are open to a shorter or smaller task may not be to this one.
-    if start_s == 0.0 && fit.open_cpus < task.cpus() { fit.wait_s } else { start_s }
+    if fit.open_cpus < task.cpus() && start_s == 0.0 { fit.wait_s } else { start_s }
 }
 
-fn pair<'a>(task: &Task, fit: &'a Fit, start_s: f64) -> Pair<'a> {
-    Pair { level_s: task.level_s, weight_s: task.weight_s, start_s, fit }
+fn pair<'a>(abreast: u32, task: &Task, fit: &'a Fit, start_s: f64) -> Pair<'a> {
+    let tries = (task.job.retries + 1).saturating_sub(task.retries_used);
+    Pair { level_s: task.level_s, weight_s: task.weight_s, abreast, tries, start_s, fit }
 }

@@ -56,6 +56,10 @@ impl Fit {
 pub struct Pair<'a> {
     pub level_s: f64,
     pub weight_s: f64,
+    /// How many of the workflow's tasks are ready or under way, this one included.
+    pub abreast: u32,
+    /// How many more times the task may start.
+    pub tries: u32,
     /// From now, behind the workflow's own tasks that are bound for the site.
     pub start_s: f64,
     pub fit: &'a Fit,

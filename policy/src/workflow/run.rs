@@ -9,6 +9,7 @@ use gridmoot_api::name::SiteName;
 use gridmoot_api::tally::Tally;
 use gridmoot_api::workflow::Graph;
 use gridmoot_api::{Seconds, Time};
+use rustc_hash::FxHashMap;
 
 use super::outlook::{self, Outlook};
 use super::policy::{self, Policy};
@@ -38,6 +39,8 @@ pub struct Run {
     pub pooled: usize,
     /// Tasks in [`Stage::BackingOff`], by when that ends.
     pub backing_off: BTreeSet<(Time, usize)>,
+    /// The sites that plans have counted on since they last started a task, and since when.
+    pub awaited: FxHashMap<SiteName, Time>,
     /// When a task last changed its stage.
     pub stirred: Time,
     /// When it was last planned, and when it next will be.
@@ -148,6 +151,7 @@ impl Run {
             active: BTreeSet::new(),
             backing_off: BTreeSet::new(),
             pooled: 0,
+            awaited: FxHashMap::default(),
             stirred: new.submitted,
             planned: Time::MIN,
             wake: None,
@@ -164,6 +168,11 @@ impl Run {
             self.active.insert(task);
         } else {
             self.active.remove(&task);
+        }
+        if self.pooled == 0 {
+            self.awaited.clear();
+        } else if let Stage::Running { site, .. } = &stage {
+            self.awaited.remove(site);
         }
         if stage == Stage::Held {
             self.arrivals += 1;

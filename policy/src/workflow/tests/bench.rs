@@ -148,6 +148,7 @@ impl Bench {
                     SiteAction::Accept { attempt, expected_wait_s } => (attempt, Report::Accepted { expected_wait_s }),
                     SiteAction::Refuse { attempt, cause, message } => (attempt, Report::Refused { cause, message }),
                     SiteAction::Drop { attempt } => (attempt, Report::Withdrawn),
+                    SiteAction::Expect { .. } => continue,
                     SiteAction::Submit { attempt, .. } => {
                         let walltime_s = self.jobs[&attempt.job.array()].resources.walltime_s;
                         let run = (walltime_s as f32 / 10.0 / self.sites[&site].1).ceil() as Seconds;
