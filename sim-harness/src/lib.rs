@@ -9,6 +9,7 @@ pub mod report;
 pub mod scenario;
 pub mod study;
 pub mod trace;
+pub mod workflow;
 
 /// A folder of the real workloads that some tests need, if they are at hand.
 #[cfg(test)]

@@ -4,18 +4,21 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
 
-use gridmoot_api::id::{AttemptId, FederationId};
+use gridmoot_api::id::{AttemptId, FederationId, JobId};
+use gridmoot_api::job::JobState;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::summary::Summary;
 use gridmoot_api::sync::Report;
 use gridmoot_api::{Seconds, Time};
 use gridmoot_policy::meta::{MetaAction, MetaCore, MetaEvent, MetaSettings};
+use gridmoot_policy::workflow::{FlowAction, FlowCore};
 use rustc_hash::FxHashMap;
 
 use super::site::{Order, SimSite};
 use super::world::World;
 use super::{JobRun, Run, SiteRun, Traffic};
 use crate::metrics::Outcome;
+use crate::workflow::WorkflowRun;
 
 /// Progress is reported after this many jobs.
 const PROGRESS_STEP: usize = 4096;
@@ -24,6 +27,7 @@ const PROGRESS_STEP: usize = 4096;
 #[derive(Default)]
 pub struct Ledger {
     pub traffic: Traffic,
+    pub workflows: Vec<WorkflowRun>,
     /// By job: the site, start and length of the first run that reached its end.
     runs: Vec<Option<(usize, Time, Seconds)>>,
     predictions: Vec<Seconds>,
@@ -48,7 +52,7 @@ impl Ledger {
 
 struct Clock<'a> {
     world: &'a World,
-    meta: MetaCore,
+    meta: FlowCore,
     sites: Vec<SimSite<'a>>,
     places: FxHashMap<&'a SiteName, usize>,
     /// When each site or its link is next due. `alarms` may hold times that no longer count.
@@ -70,7 +74,7 @@ impl World {
                 progress(clock.submitted - std::mem::replace(&mut reported, clock.submitted));
             }
         }
-        progress(self.jobs.len() - reported);
+        progress(self.lone_jobs - reported);
         clock.into_run()
     }
 }
@@ -85,7 +89,7 @@ impl<'a> Clock<'a> {
         }
         Self {
             world,
-            meta,
+            meta: FlowCore::new(meta),
             sites: (0..world.sites.len()).map(|place| SimSite::new(world, place)).collect(),
             places: world.sites.iter().enumerate().map(|(place, site)| (&site.name, place)).collect(),
             wakes: vec![Some(0); world.sites.len()],
@@ -103,13 +107,19 @@ impl<'a> Clock<'a> {
         while self.alarms.peek().is_some_and(|&Reverse((time, site))| self.wakes[site] != Some(time)) {
             self.alarms.pop();
         }
-        let arrival = self.world.jobs.get(self.submitted).map(|model| model.job.submitted);
-        [arrival, self.alarms.peek().map(|Reverse((time, _))| *time), self.meta.next_wake()].into_iter().flatten().min()
+        let job = self.world.jobs[..self.world.lone_jobs].get(self.submitted).map(|model| model.job.submitted);
+        let workflow = self.world.submissions.get(self.ledger.workflows.len()).map(|submission| submission.at);
+        [job, workflow, self.alarms.peek().map(|Reverse((time, _))| *time), self.meta.next_wake()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// One round of a second: arrivals, then the sites, then the meta-broker. Its orders may make another round due.
     fn tick(&mut self, now: Time) {
-        while let Some(model) = self.world.jobs.get(self.submitted).filter(|model| model.job.submitted <= now) {
+        self.submit_workflows(now);
+        let lone_jobs = &self.world.jobs[..self.world.lone_jobs];
+        while let Some(model) = lone_jobs.get(self.submitted).filter(|model| model.job.submitted <= now) {
             if model.grid {
                 self.ledger.predictions[self.submitted] = self.meta.predicted_run(&model.job);
                 self.meta.handle(now, MetaEvent::Submitted(model.job.clone()));
@@ -142,8 +152,23 @@ impl<'a> Clock<'a> {
         }
     }
 
+    fn submit_workflows(&mut self, now: Time) {
+        let (world, runs) = (self.world, &mut self.ledger.workflows);
+        while let Some(table) = &world.scenario.workflows
+            && let Some(submission) = world.submissions.get(runs.len()).filter(|submission| submission.at <= now)
+        {
+            self.meta.add_workflow(submission.workflow(runs.len(), table.policy, &world.jobs));
+            runs.push(WorkflowRun { file: submission.file, makespan_s: None, useful_cpu_s: 0, lost_cpu_s: 0 });
+        }
+    }
+
     /// Returns whether the core has been told something in return.
-    fn carry_out(&mut self, now: Time, action: MetaAction) -> bool {
+    fn carry_out(&mut self, now: Time, action: FlowAction) -> bool {
+        if let FlowAction::Workflow { id, state: JobState::Succeeded, .. } = action {
+            let number = JobId::from(id).number() as usize;
+            self.ledger.workflows[number].makespan_s = Some(now - self.world.submissions[number].at);
+        }
+        let FlowAction::Job(action) = action else { return false };
         let (site, order) = match action {
             MetaAction::Offer { attempt, site, terms, .. } => {
                 self.ledger.traffic.offers += 1;
@@ -179,8 +204,9 @@ impl<'a> Clock<'a> {
     }
 
     fn into_run(self) -> Run {
-        let Ledger { traffic, runs, predictions, samples, sampled_bytes, sampled_time, .. } = self.ledger;
-        let ran = self.world.jobs.iter().zip(runs).zip(predictions).filter_map(|((model, run), predicted)| {
+        let Ledger { traffic, workflows, runs, predictions, samples, sampled_bytes, sampled_time, .. } = self.ledger;
+        let lone_jobs = &self.world.jobs[..self.world.lone_jobs];
+        let ran = lone_jobs.iter().zip(runs).zip(predictions).filter_map(|((model, run), predicted)| {
             let (site, start, run) = run?;
             let outcome = Outcome { submit: model.job.submitted, start, run, cpus: model.job.resources.total_cpus() };
             let predicted = model.grid.then_some((predicted, model.run));
@@ -195,7 +221,8 @@ impl<'a> Clock<'a> {
         let (summary_bytes, aggregation_time) =
             (sampled_bytes as f64 / f64::from(samples.max(1)), sampled_time / samples.max(1));
         Run {
-            failed_jobs: self.world.jobs.len() - jobs.len(),
+            failed_jobs: lone_jobs.len() - jobs.len(),
+            workflows,
             jobs,
             sites: sites.collect(),
             traffic: Traffic { summary_bytes, aggregation_time, ..traffic },

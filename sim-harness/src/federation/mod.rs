@@ -3,10 +3,10 @@
 mod batch;
 mod clock;
 mod hardware;
-mod link;
+pub(crate) mod link;
 mod needs;
 mod site;
-mod world;
+pub(crate) mod world;
 
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use gridmoot_api::name::SiteName;
 pub use self::world::{Traces, World};
 use crate::metrics::Outcome;
 use crate::trace::{Notes, TraceId};
+use crate::workflow::WorkflowRun;
 
 /// What happened in one run. Only `aggregation_time` differs between two runs of one scenario.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +25,8 @@ pub struct Run {
     pub jobs: Vec<JobRun>,
     /// Grid jobs that used up their retries, or that every site refused.
     pub failed_jobs: usize,
+    /// In order of submission. Their tasks are not among `jobs`.
+    pub workflows: Vec<WorkflowRun>,
     pub sites: Vec<SiteRun>,
     pub traffic: Traffic,
 }

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gridmoot_api::ending::{Ending, Usage};
+use gridmoot_api::ending::Ending;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Refusal, Report, Terms};
 use gridmoot_api::{Seconds, Time};
@@ -14,12 +14,14 @@ use gridmoot_policy::meta::MetaEvent;
 use gridmoot_policy::prediction::Label;
 use gridmoot_policy::site::{SiteAction, SiteCore, SiteEvent};
 use rand::{RngExt, SeedableRng};
+use rand_distr::Exp1;
 use rand_pcg::Pcg64Mcg;
 
 use super::batch::{Batch, Tag};
 use super::clock::Ledger;
 use super::link::{self, Link};
-use super::world::{SiteModel, World};
+use super::world::{JobModel, SiteModel, World};
+use crate::workflow::Stager;
 
 /// One summary in this many is timed and measured.
 const SAMPLE_EVERY: u64 = 64;
@@ -40,6 +42,7 @@ pub struct SimSite<'a> {
     model: &'a SiteModel,
     core: SiteCore,
     batches: Vec<Batch<'a>>,
+    stager: Stager<'a>,
     /// By end: the job's cluster, its start, and whether it is lost then.
     running: BTreeMap<(Time, Tag), (usize, Time, bool)>,
     /// The core's snapshot misses something that the core cannot know.
@@ -70,6 +73,7 @@ impl<'a> SimSite<'a> {
                 .enumerate()
                 .map(|(number, it)| Batch::new(number, it, model.scheduler))
                 .collect(),
+            stager: Stager::new(model.link_bytes_per_s, &model.outages),
             running: BTreeMap::new(),
             stale: true,
             unpublished: true,
@@ -189,6 +193,7 @@ impl<'a> SimSite<'a> {
             for tag in batch.queue.pass(now) {
                 let model = &self.world.jobs[tag.job.number() as usize];
                 let run = self.batches[place].run_time(model.run).min(model.job.resources.walltime_s.into());
+                let run = model.files.as_ref().map_or(run, |files| self.stager.begin(now, tag, files, run));
                 let lost_after = self.lost_after(tag, run);
                 self.running.insert((now + lost_after.unwrap_or(run), tag), (place, now, lost_after.is_some()));
                 self.note_change(tag, place);
@@ -202,14 +207,22 @@ impl<'a> SimSite<'a> {
 
     /// Whether an attempt fails depends on the seed, the attempt and the site, not on the order of events.
     fn lost_after(&self, tag: Tag, run: Seconds) -> Option<Seconds> {
-        let may_fail = tag.number > 0 && self.model.job_failures > 0.0;
+        let failures = &self.model.failures;
+        let may_fail = tag.number > 0 && failures.jobs + failures.losses_per_hour > 0.0;
         let mut lot =
             may_fail.then(|| Pcg64Mcg::seed_from_u64(Label::of((self.world.scenario.seed, tag, self.place)).0))?;
-        lot.random_bool(self.model.job_failures).then(|| lot.random_range(1..=run))
+        let by_share = lot.random_bool(failures.jobs).then(|| lot.random_range(1..=run));
+        let by_rate = (lot.sample::<f64, _>(Exp1) * 3600.0 / failures.losses_per_hour).ceil() as Seconds;
+        by_share.into_iter().chain((by_rate <= run).then_some(by_rate.max(1))).min()
     }
 
     fn end(&mut self, now: Time, tag: Tag, (batch, start): (usize, Time), ending: Ending, ledger: &mut Ledger) {
-        let job = &self.world.jobs[tag.job.number() as usize].job;
+        let JobModel { job, files, .. } = &self.world.jobs[tag.job.number() as usize];
+        let (ending, usage) = self.stager.end(tag, start, now, ending);
+        let cpu_s = (now - start) as u64 * u64::from(job.resources.total_cpus());
+        if let Some(run) = files.as_ref().map(|files| &mut ledger.workflows[files.submission]) {
+            *if ending.exit_code() == Some(0) { &mut run.useful_cpu_s } else { &mut run.lost_cpu_s } += cpu_s;
+        }
         self.batches[batch].queue.remove(&tag);
         self.batches[batch].stirred = true;
         self.note_change(tag, batch);
@@ -219,15 +232,11 @@ impl<'a> SimSite<'a> {
             return self.batches[batch].submit(now, tag, job);
         } else {
             ledger.traffic.lost_attempts += 1;
-            ledger.traffic.lost_cpu_s += (now - start) as u64 * u64::from(job.resources.total_cpus());
+            ledger.traffic.lost_cpu_s += cpu_s;
         }
         if tag.number > 0 {
             self.core.handle(now, SiteEvent::Ended { attempt: tag, at: now, ending: ending.clone() });
-            self.report(
-                now,
-                tag,
-                Report::Ended { ending, usage: Usage { wall_s: (now - start) as f64, ..Usage::default() } },
-            );
+            self.report(now, tag, Report::Ended { ending, usage });
         }
     }
 

@@ -20,11 +20,13 @@ use super::hardware::{self, Machine};
 use super::link::{self, Outage};
 use super::needs;
 use crate::generator::Workload;
-use crate::scenario::{Scenario, ScenarioError, Site, Split};
+use crate::scenario::{Failures, Scenario, ScenarioError, Site, Split};
 use crate::trace::{Notes, Skip, Trace, TraceId, TraceJob};
+use crate::workflow::{self, Files, Submission};
 
 const DAY: f64 = 86_400.0;
 const MAX_GENERATED_JOBS: usize = 20_000_000;
+const USUAL_LINK_MB_PER_S: f64 = 100.0;
 const USERS_PER_SITE: u32 = 40;
 
 /// The traces read so far, so that the runs of a comparison read each file once.
@@ -50,8 +52,10 @@ pub struct World {
     pub(super) scenario: Scenario,
     pub(super) vo: VoName,
     pub(super) sites: Vec<SiteModel>,
-    /// In order of submission. A job's id is its place here.
+    /// Lone jobs in order of submission, then the workflows' tasks. A job's id is its place here.
     pub(super) jobs: Vec<JobModel>,
+    pub(super) lone_jobs: usize,
+    pub(super) submissions: Vec<Submission>,
 }
 
 pub struct SiteModel {
@@ -59,7 +63,8 @@ pub struct SiteModel {
     pub scheduler: Backfilling,
     pub machines: Vec<Machine>,
     pub outages: Vec<Outage>,
-    pub job_failures: f64,
+    pub failures: Failures,
+    pub link_bytes_per_s: f64,
     pub notes: Notes,
 }
 
@@ -71,6 +76,8 @@ pub struct JobModel {
     pub grid: bool,
     /// At speed 1. Only the batch system that runs the job reads it.
     pub run: Seconds,
+    /// Set for a workflow's task.
+    pub files: Option<Box<Files>>,
 }
 
 /// A site with its machines and its workload.
@@ -85,7 +92,8 @@ struct Source {
 impl World {
     pub fn build(scenario: &Scenario, traces: &Traces) -> Result<Self, ScenarioError> {
         let sources = sources(scenario, traces)?;
-        let mut world = Self { scenario: scenario.clone(), vo: name("grid"), sites: Vec::new(), jobs: Vec::new() };
+        let (sites, jobs, lone_jobs, submissions) = Default::default();
+        let mut world = Self { scenario: scenario.clone(), vo: name("grid"), sites, jobs, lone_jobs, submissions };
         let first_submit = |source: &Source| source.trace.jobs.first().map(|job| job.submit);
         let recorded = sources.iter().filter(|source| source.site.trace.is_some());
         let common = recorded.filter_map(first_submit).min().filter(|_| scenario.common_clock);
@@ -96,19 +104,19 @@ impl World {
         }
         world.jobs.sort_by_cached_key(|model| model.job.submitted);
         world.jobs.iter_mut().zip(0..).for_each(|(model, place)| model.job.id = JobId::from_number(place));
-        let horizon = world.jobs.last().map_or(0, |model| model.job.submitted);
+        world.lone_jobs = world.jobs.len();
+        world.submissions = workflow::submissions(scenario, &world.vo, &world.sites, &mut world.jobs)?;
+        let horizon = world.jobs.iter().map(|model| model.job.submitted).max().unwrap_or(0);
         for (site, source) in world.sites.iter_mut().zip(&sources) {
-            let failures = source.site.failures.unwrap_or(scenario.failures);
             let mut lot = Pcg64Mcg::seed_from_u64(Label::of((scenario.seed, "outages", &site.name)).0);
-            site.outages = link::outages(&source.site.outages, &failures, horizon, &mut lot);
-            site.job_failures = failures.jobs;
+            site.outages = link::outages(&source.site.outages, &site.failures, horizon, &mut lot);
         }
         Ok(world)
     }
 
-    /// How many jobs a run submits.
+    /// How many jobs a run submits, workflows apart.
     pub fn job_count(&self) -> usize {
-        self.jobs.len()
+        self.lone_jobs
     }
 
     fn add_site(&mut self, source: &Source, origin: Time, all: &[&Machine]) {
@@ -150,7 +158,15 @@ impl World {
             if grid {
                 needs::lay_over(&mut job, &scenario.requirements, all, scenario.seed);
             }
-            self.jobs.push(JobModel { job, id: recorded.id, home, user: recorded.user, grid, run: recorded.run });
+            self.jobs.push(JobModel {
+                job,
+                id: recorded.id,
+                home,
+                user: recorded.user,
+                grid,
+                run: recorded.run,
+                files: None,
+            });
         }
         let (name, machines) = (site.name.clone(), source.machines.clone());
         self.sites.push(SiteModel {
@@ -158,7 +174,8 @@ impl World {
             scheduler: site.scheduler,
             machines,
             outages: Vec::new(),
-            job_failures: 0.0,
+            failures: site.failures.unwrap_or(scenario.failures),
+            link_bytes_per_s: site.link_mb_per_s.unwrap_or(USUAL_LINK_MB_PER_S) * 1e6,
             notes,
         });
     }

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 
 use super::{Failures, Scenario};
 use crate::trace::TraceError;
+use crate::workflow::RecordingError;
 
 const BUILT_IN: &str = include_str!("built_in.toml");
 const MAX_DAYS: f64 = 20_000.0;
@@ -39,6 +40,12 @@ pub enum ScenarioError {
     NoSites,
     #[error("the scenario would generate more than {0} jobs: lower days, load or the size of its sites")]
     TooManyJobs(usize),
+    #[error("the scenario's workflows would have more than {0} tasks: lower copies")]
+    TooManyTasks(usize),
+    #[error("the scenario has no workflows: add a [workflows] table that lists files")]
+    NoWorkflows,
+    #[error(transparent)]
+    Recording(#[from] RecordingError),
     #[error(transparent)]
     Trace(#[from] TraceError),
 }
@@ -68,7 +75,8 @@ impl Scenario {
             scenario = document.clone().try_into().map_err(|error: toml::de::Error| failed(error.message().into()))?;
         }
         let of_sites = scenario.sites.iter_mut().flat_map(|site| site.trace.iter_mut().chain(&mut site.machines));
-        for file in of_sites.chain(scenario.split.iter_mut().map(|split| &mut split.trace)) {
+        let recordings = scenario.workflows.iter_mut().flat_map(|workflows| &mut workflows.files);
+        for file in of_sites.chain(recordings).chain(scenario.split.iter_mut().map(|split| &mut split.trace)) {
             *file = path.parent().unwrap_or(Path::new("")).join(&*file);
         }
         scenario.check()?;
@@ -83,6 +91,7 @@ impl Scenario {
             within("generate.clusters", f64::from(generate.clusters.get()), 1.0, MAX_CLUSTERS)?;
             within("generate.nodes", f64::from(generate.nodes.get()), 1.0, MAX_CLUSTERS)?;
         }
+        within("workflows.from_day", self.workflows.as_ref().map(|it| it.from_day), 0.0, self.days.unwrap_or(0.0))?;
         let needs = self.requirements;
         let shares = [needs.arch, needs.os, needs.mhz, needs.features, needs.memory, needs.disk, needs.gpus];
         for (key, share) in ["arch", "os", "mhz", "features", "memory", "disk", "gpus"].into_iter().zip(shares) {
@@ -99,6 +108,7 @@ impl Scenario {
                 return Err(ScenarioError::TwoWorkloads(site.name.clone()));
             }
             within(&key("load"), site.load, 0.0, 10.0)?;
+            within(&key("link_mb_per_s"), site.link_mb_per_s, 0.001, 1e9)?;
             within(&key("skip_days"), site.skip_days, 0.0, MAX_DAYS)?;
             site.failures.iter().try_for_each(|failures| check_failures(&key("failures"), failures))?;
             for cluster in &site.clusters {
@@ -118,6 +128,7 @@ impl Scenario {
 
 fn check_failures(key: &str, failures: &Failures) -> Result<(), ScenarioError> {
     within(&format!("{key}.jobs"), failures.jobs, 0.0, 1.0)?;
+    within(&format!("{key}.losses_per_hour"), failures.losses_per_hour, 0.0, 3600.0)?;
     within(&format!("{key}.crashes_per_day"), failures.crashes_per_day, 0.0, 100.0)?;
     within(&format!("{key}.cuts_per_day"), failures.cuts_per_day, 0.0, 100.0)
 }

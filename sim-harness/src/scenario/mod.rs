@@ -12,6 +12,7 @@ use gridmoot_policy::site::SiteSettings;
 use serde::{Deserialize, Serialize};
 
 pub use self::load::ScenarioError;
+use crate::workflow::Workflows;
 
 /// The whole file. Sites come from `site`, `split` and `generate` together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,7 @@ pub struct Scenario {
     pub site_policy: SiteSettings,
     pub split: Option<Split>,
     pub generate: Option<Generate>,
+    pub workflows: Option<Workflows>,
     #[serde(rename = "site")]
     pub sites: Vec<Site>,
 }
@@ -61,6 +63,7 @@ impl Default for Scenario {
             site_policy: SiteSettings::default(),
             split: None,
             generate: None,
+            workflows: None,
             sites: Vec::new(),
         }
     }
@@ -84,6 +87,8 @@ pub struct Site {
     pub skip_days: f64,
     /// In place of a trace, a generated workload that asks for this share of the site's CPU time.
     pub load: Option<f64>,
+    /// Megabytes a second between it and the meta-broker, for each transfer of a workflow's files; 100 if left out.
+    pub link_mb_per_s: Option<f64>,
     pub failures: Option<Failures>,
     #[serde(default, rename = "outage", skip_serializing_if = "Vec::is_empty")]
     pub outages: Vec<Outage>,
@@ -94,8 +99,20 @@ pub struct Site {
 impl Site {
     /// A site with no machines and no workload yet.
     pub fn named(name: SiteName) -> Self {
-        let (cpus, machines, trace, skip_days, load, failures, outages, clusters) = Default::default();
-        Self { name, cpus, machines, scheduler: easy(), trace, skip_days, load, failures, outages, clusters }
+        let (cpus, machines, trace, skip_days, load, link_mb_per_s, failures, outages, clusters) = Default::default();
+        Self {
+            name,
+            cpus,
+            machines,
+            scheduler: easy(),
+            trace,
+            skip_days,
+            load,
+            link_mb_per_s,
+            failures,
+            outages,
+            clusters,
+        }
     }
 }
 
@@ -198,6 +215,9 @@ pub struct RequirementShares {
 pub struct Failures {
     /// The share of grid attempts that are lost part of the way through.
     pub jobs: f64,
+    /// How often a running grid attempt is lost in an hour, on average, as to a dead node or to preemption.
+    #[serde(skip_serializing_if = "is_default")]
+    pub losses_per_hour: f64,
     /// Outages in a day, on average, in which the site stops and its running jobs are lost.
     pub crashes_per_day: f64,
     /// Outages in a day, on average, in which only its link is cut.

@@ -22,6 +22,14 @@ pub struct Lines {
     peeked: bool,
 }
 
+/// A file's text, unpacked if it is gzipped.
+pub fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+    let is_gzipped = file.fill_buf()?.starts_with(&GZIP_MAGIC);
+    let bytes: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+}
+
 impl Lines {
     /// Gives a file's lines to `parse`, and pins its fault on the line that it read last.
     pub fn read<T>(path: &Path, parse: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, TraceError> {
@@ -50,11 +58,7 @@ impl Lines {
     }
 
     fn open(path: &Path) -> io::Result<Self> {
-        let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
-        let is_gzipped = file.fill_buf()?.starts_with(&GZIP_MAGIC);
-        let bytes: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        let source = BufReader::with_capacity(1 << 16, Box::new(text) as Box<dyn Read>);
+        let source = BufReader::with_capacity(1 << 16, open(path)?);
         Ok(Self { source, bytes: Vec::new(), text: String::new(), number: Some(0), peeked: false })
     }
 

@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
+pub(crate) use self::lines::open;
 use collect::Collector;
 pub use error::{Fault, TraceError};
 use gridmoot_api::{Seconds, Time};
