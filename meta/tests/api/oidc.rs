@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use actix_web::{HttpRequest, web};
 use gridmoot_api::admin::Role;
+use gridmoot_api::client::ClientError;
 use gridmoot_api::job::JobFilter;
+use gridmoot_api::problem::Problem;
 use gridmoot_platform::http::{ListenConfig, serve};
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
@@ -77,7 +79,9 @@ async fn only_a_good_token_works_and_only_within_its_scopes() {
         (bearer(&sign(Algorithm::ES256, "second", &key, &claims(json!({})))), "no key"),
     ];
     for (client, cause) in wrong {
-        let (status, detail) = refusal(client.whoami().await);
+        let Err(ClientError::Refused(Problem { status, detail, .. })) = client.whoami().await else {
+            panic!("{cause}: not refused");
+        };
         assert!(status == 401 && detail.contains(cause), "{cause}: {status} {detail}");
     }
 
