@@ -5,6 +5,8 @@ mod full;
 mod openings;
 mod plan;
 mod simple;
+#[cfg(test)]
+mod tests;
 
 use gridmoot_api::Time;
 use gridmoot_api::summary::{Cluster, Detail, Openings};

@@ -5,11 +5,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use gridmoot_api::id::JobId;
-use gridmoot_api::{Seconds, Time};
+use gridmoot_api::Time;
 
 use super::entry::{Entry, sortable};
 use super::shares::Shares;
-use crate::selection::Strategy;
+use crate::selection::{Expected, Strategy};
 
 /// Empty between passes; it only keeps its memory.
 #[derive(Default)]
@@ -31,12 +31,12 @@ pub struct Item {
     cost: i64,
     pub job: JobId,
     cost_bits: u64,
-    pub predicted: Seconds,
+    pub expected: Expected,
     pub due: bool,
 }
 
 impl Agenda {
-    pub fn push(&mut self, entry: &Entry, cost: f64, predicted: Seconds, due: bool) {
+    pub fn push(&mut self, entry: &Entry, cost: f64, expected: Expected, due: bool) {
         if self.lanes.len() <= entry.user {
             self.lanes.resize_with(entry.user + 1, BinaryHeap::new);
         }
@@ -45,7 +45,7 @@ impl Agenda {
             self.unranked.push(entry.user);
         }
         let (job, cost_bits) = (entry.job.id, cost.to_bits());
-        lane.push(Reverse(Item { priority, rank, cost: sortable(cost), job, cost_bits, predicted, due }));
+        lane.push(Reverse(Item { priority, rank, cost: sortable(cost), job, cost_bits, expected, due }));
     }
 
     pub fn pop(&mut self, now: Time, shares: &Shares, strategy: &dyn Strategy) -> Option<Item> {

@@ -7,10 +7,11 @@ use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::explain::Placement;
 use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::sync::{Refusal, Report, Terms};
-use gridmoot_api::{Seconds, Time};
+use gridmoot_api::Time;
 
 use super::entry::{Attempt, Whereabouts};
 use super::{MetaAction, MetaCore, Setback, Timer, Withdrawal};
+use crate::selection::Expected;
 
 impl MetaCore {
     /// Gives the job to a site as its next attempt.
@@ -20,7 +21,7 @@ impl MetaCore {
         id: JobId,
         (site, cluster): (usize, usize),
         placement: Placement,
-        predicted: Seconds,
+        expected: Expected,
     ) {
         let Some(entry) = self.jobs.get_mut(&id) else { return };
         if let Whereabouts::Bucket(place) = entry.whereabouts {
@@ -32,12 +33,12 @@ impl MetaCore {
         if view.is_some_and(|view| !view.shape.via.is_empty()) {
             route.extend(entry.job.route.iter().flat_map(|route| route.iter()).chain([&self.reach.federation]));
         }
-        let terms = Terms { predicted_run_s: Some(predicted), start_now: placement == Placement::Opening, route };
+        let terms = Terms { predicted_run_s: Some(expected.run), start_now: placement == Placement::Opening, route };
         let (attempt, user) = (entry.attempt_id(), entry.user);
         self.actions.push(MetaAction::Offer { attempt, site: self.sites[site].name.clone(), terms, placement });
         self.strategy.offered(site);
         self.note_probe(now, site, user);
-        self.open_attempt(now, id, (site, cluster), placement, predicted);
+        self.open_attempt(now, id, (site, cluster), placement, expected);
         self.claim(now, id, (site, cluster));
     }
 
@@ -47,19 +48,17 @@ impl MetaCore {
         id: JobId,
         (place, cluster): (usize, usize),
         placement: Placement,
-        predicted: Seconds,
+        expected: Expected,
     ) {
         let Some(entry) = self.jobs.get_mut(&id) else { return };
         let (site, cpus) = (&mut self.sites[place], entry.job.resources.total_cpus());
         let trial = !site.proven && matches!(placement, Placement::Opening | Placement::Pipeline);
         site.trials += usize::from(trial);
         site.unstarted.insert(id);
-        self.shares.open(entry.user, cpus, predicted);
+        
+self.shares.open(entry.user, cpus, expected.run);
         if placement == Placement::QueuePlace {
-            let vo = self.shares.users[entry.user].vo;
-            site.places.push(vo);
-            self.shares.vos[vo].places += 1;
-            self.places += 1;
+            site.places.push((entry.user, cpus));
         }
         let doubted = placement == Placement::Opening && site.lateness(now) > 0;
         if placement == Placement::QueuePlace || doubted {
@@ -69,7 +68,7 @@ impl MetaCore {
             site: place,
             cluster,
             placement,
-            predicted,
+            expected,
             offered: now,
             promised: now,
             started: None,
@@ -134,8 +133,11 @@ impl MetaCore {
 
     pub(super) fn mark_started(&mut self, now: Time, id: JobId, at: Time) {
         self.leave_queue(now, id);
-        if let Some(open) = self.jobs.get_mut(&id).and_then(|entry| entry.attempt_mut()) {
+        let Some(entry) = self.jobs.get_mut(&id) else { return };
+        let cpus = entry.job.resources.total_cpus();
+        if let Some(open) = entry.attempt_mut() {
             (open.started, open.withdrawing) = (Some(at), false);
+            self.sites[open.site].our_cpus += u64::from(cpus);
         }
         self.watch_run(now, id);
     }
@@ -176,7 +178,7 @@ impl MetaCore {
             self.drop_claim(now, id, site);
         }
         match moving_to.filter(|&(site, _)| self.sites[site].taking(now).is_some()) {
-            Some(target) => self.offer(now, id, target, Placement::Opening, closed.predicted),
+            Some(target) => self.offer(now, id, target, Placement::Opening, closed.expected),
             None => self.file(id),
         }
     }
@@ -195,7 +197,7 @@ impl MetaCore {
     /// Undoes all that counts an attempt as waiting at its site.
     fn leave_queue(&mut self, now: Time, id: JobId) {
         let Some(entry) = self.jobs.get_mut(&id) else { return };
-        let (vo, cpus) = (self.shares.users[entry.user].vo, entry.job.resources.total_cpus());
+        let (user, cpus) = (entry.user, entry.job.resources.total_cpus());
         let Some(open) = entry.attempt_mut() else { return };
         if let Some(at) = open.check_at.take() {
             self.timers.remove(&(at, Timer::Attempt(id)));
@@ -207,11 +209,10 @@ impl MetaCore {
         unclaim(&mut site.claims, id);
         self.movable.remove(&(cpus, id));
         if open.placement == Placement::QueuePlace
-            && let Some(place) = site.places.iter().position(|&holder| holder == vo)
+            && let Some(place) = site.places.iter().position(|&holder| holder == (user, cpus))
         {
             site.places.swap_remove(place);
-            self.shares.vos[vo].places -= 1;
-            self.places -= 1;
+            
             self.changed.push(open.site);
         }
         if let Some((target, _)) = open.moving_to.take() {
@@ -224,11 +225,12 @@ impl MetaCore {
         let entry = self.jobs.get_mut(&id)?;
         let Whereabouts::Site(closed) = mem::replace(&mut entry.whereabouts, Whereabouts::Loose) else { return None };
         let site = &mut self.sites[closed.site];
-        site.trials -= usize::from(closed.trial);
+        if closed.started.is_some() { site.our_cpus -= u64::from(entry.job.resources.total_cpus()); }
+site.trials -= usize::from(closed.trial);
         if let (Some(view), Some(started)) = (&mut site.view, closed.started) {
             view.release(closed.cluster, &entry.job, started);
         }
-        self.shares.close(entry.user, entry.job.resources.total_cpus(), closed.predicted);
+        self.shares.close(entry.user, entry.job.resources.total_cpus(), closed.expected.run);
         if self.shares.vos[self.shares.users[entry.user].vo].has_quota() {
             self.changed.extend(0..self.sites.len());
         } else {

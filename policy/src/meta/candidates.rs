@@ -1,12 +1,14 @@
 //! The clusters that a job could be offered to now.
 
 use gridmoot_api::id::JobId;
+use gridmoot_api::site::SiteState;
 use gridmoot_api::{Seconds, Time};
 
 use super::MetaCore;
 use super::admission::Reach;
 use super::entry::Entry;
-use crate::selection::{Ask, Candidate};
+use super::site::Site;
+use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
 use crate::{Job, fit};
 
 /// A site is kept stocked with the short jobs that it ends in this fraction of a second.
@@ -48,7 +50,7 @@ impl MetaCore {
         let able = clusters
             .filter(move |(_, (_, it))| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job));
         able.map(move |(site_view, (cluster, view))| {
-            let vo = seeker.user.map(|user| self.shares.users[user].vo);
+            
             Candidate {
                 site: place,
                 cluster,
@@ -58,8 +60,8 @@ impl MetaCore {
                 open: view.is_open(now, job),
                 barred: site.is_barred(now, &job.resources),
                 lateness: site.lateness(now),
-                places: site.places.len(),
-                rivals: site.places.iter().any(|&holder| Some(holder) != vo),
+                places: &site.places,
+                user: seeker.user,
                 hungry: site.unstarted.len() < site.quick_ends.per_second(now) / PIPELINE_DIVISOR,
             }
         })
@@ -91,8 +93,15 @@ impl MetaCore {
     /// Whether another site promises to start the job within `limit`.
     pub(super) fn could_start_sooner_elsewhere(&self, now: Time, id: JobId, site: usize, limit: Seconds) -> bool {
         let Some(entry) = self.jobs.get(&id) else { return false };
-        let ask = Ask { now, job: &entry.job, predicted: 0, due: true };
+        let ask = Ask { now, job: &entry.job, expected: Expected::default(), due: true };
         self.candidates(now, entry.as_ref().into()).iter().any(|it| it.site != site && it.expected_wait(&ask) < limit)
+    }
+
+    /// Whether the site is in good order, and could run the job once it has room.
+    pub(super) fn is_able(&self, site: &Site, job: &Job) -> bool {
+        let able = |it: &ClusterView| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job);
+        let allows = |view: &SiteView| Reach::site_allows(&site.name, &view.summary, job).is_ok() && view.clusters.iter().any(able);
+        site.state() == SiteState::Online && site.view.as_ref().is_some_and(allows)
     }
 
     fn shun(&self, now: Time, seeker: Seeker, candidates: &mut Vec<Candidate>, shunned: impl Fn(usize) -> bool) {
@@ -105,16 +114,10 @@ impl MetaCore {
     fn has_other_site(&self, now: Time, seeker: Seeker, excluded: impl Fn(usize) -> bool) -> bool {
         let mishaps = seeker.user.map_or(&[][..], |user| &self.shares.users[user].mishaps);
         self.sites.iter().enumerate().any(|(place, site)| {
-            let able = |cluster: &crate::selection::ClusterView| {
-                fit::could_run(&cluster.shape, seeker.job).is_ok() && self.reach.leads_to(&cluster.shape, seeker.job)
-            };
             !excluded(place)
                 && !seeker.unfit.contains(&place)
                 && !mishaps.iter().any(|(at, backoff)| *at == place && backoff.bars(now))
-                && site.state() == gridmoot_api::site::SiteState::Online
-                && site.view.as_ref().is_some_and(|view| {
-                    Reach::site_allows(&site.name, &view.summary, seeker.job).is_ok() && view.clusters.iter().any(able)
-                })
+                && self.is_able(site, seeker.job)
         })
     }
 }

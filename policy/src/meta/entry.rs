@@ -5,6 +5,7 @@ use gridmoot_api::id::AttemptId;
 use gridmoot_api::{Seconds, Time};
 
 use crate::Job;
+use crate::selection::Expected;
 
 pub struct Entry {
     pub job: Job,
@@ -38,8 +39,7 @@ pub struct Attempt {
     pub site: usize,
     pub cluster: usize,
     pub placement: Placement,
-    /// At speed 1.
-    pub predicted: Seconds,
+    pub expected: Expected,
     pub offered: Time,
     /// When the site says that it will start.
     pub promised: Time,

@@ -10,7 +10,7 @@ use super::MetaCore;
 use super::candidates::Seeker;
 use super::entry::Attempt;
 use crate::misfit::Misses;
-use crate::selection::{Ask, Candidate, SiteView};
+use crate::selection::{Ask, Candidate, Expected, SiteView};
 use crate::{Job, fit};
 
 /// A site's offer to a job, in numbers, for a workflow's policy.
@@ -42,7 +42,7 @@ impl MetaCore {
     /// What each site that takes jobs now, and could run this one, would do for it.
     pub fn prospects(&self, now: Time, job: &Job) -> Vec<Prospect> {
         let seeker = self.stranger(job);
-        let (ask, candidates) = (Ask { now, job, predicted: 0, due: false }, self.candidates(now, seeker));
+        let (ask, candidates) = (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
         let at_site = |clusters: &[Candidate]| {
             let times = |it: &Candidate| {
                 (it.expected_wait(&ask), self.predict(job, seeker.user, fit::speed(&it.view.shape, job)))
@@ -73,7 +73,7 @@ impl MetaCore {
                 if let Some(own) = sites.iter_mut().find(|prospect| prospect.site == site) {
                     (own.verdict, own.message) = (Verdict::Chosen, Verdict::Chosen.to_string());
                     own.expected_start = Some(open.started.unwrap_or(open.promised.max(now)));
-                    own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.predicted));
+own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected.run));
                 }
                 let standing = match open.started {
                     Some(_) => Standing::Running { site: site.clone(), placement },
@@ -125,7 +125,7 @@ impl MetaCore {
         if let Some((limit, unit)) = self.shares.find_vo(&job.vo).and_then(|vo| self.shares.vos[vo].full_quota(job)) {
             return Standing::Quota { limit, unit: unit.into() };
         }
-        let ask = Ask { now, job, predicted: self.predict(job, seeker.user, 1.0), due: false };
+        let ask = Ask { now, job, expected: self.expect(now, job, seeker.user), due: false };
         match (self.choose(&ask, seeker), sites.first()) {
             (Some((best, _)), _) if best.open => Standing::CanStart { site: best.name.clone() },
             (Some((best, placement)), _) if placement != Placement::Pipeline => {

@@ -135,10 +135,10 @@ impl MetaCore {
             self.register(now, open.site.clone(), None);
             self.sites.len() - 1
         });
-        let Some(predicted) = self.jobs.get(&id).map(|entry| self.predict(&entry.job, Some(entry.user), 1.0)) else {
+        let Some(expected) = self.jobs.get(&id).map(|entry| self.expect(now, &entry.job, Some(entry.user))) else {
             return;
         };
-        self.open_attempt(now, id, (site, 0), open.placement, predicted);
+        self.open_attempt(now, id, (site, 0), open.placement, expected);
         if let Some(at) = open.started {
             self.mark_started(now, id, at);
         } else if open.withdrawing {

@@ -4,14 +4,17 @@
 //! away from that site; the site is blamed once two users fail fast there and succeed elsewhere.
 
 use gridmoot_api::ending::{Ending, Usage};
+use gridmoot_api::explain::Placement;
 use gridmoot_api::id::JobId;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::{Seconds, Time};
 
 use super::entry::Attempt;
+use super::habits::Habits;
 use super::health::Backoff;
 use super::{MetaCore, Timer, shares};
 use crate::prediction::{Label, Query};
+use crate::selection::Expected;
 use crate::{Job, fit};
 
 /// A failure within this time of the start may be the site's doing.
@@ -35,6 +38,21 @@ impl MetaCore {
         self.predictor.predict(&query(job, self.label(job, user), speed)).likely
     }
 
+    pub(super) fn expect(&self, now: Time, job: &Job, user: Option<usize>) -> Expected {
+        let unknown = Habits::default();
+        let habits = user.map_or(&unknown, |user| &self.shares.users[user].habits);
+        let (mut sites, mut busy, mut local) = (0u16, 0.0, 0.0);
+        for site in self.sites.iter().filter(|site| self.strategy.rebinds() && self.is_able(site, job)) {
+            let site_busy = site.view.as_ref().map_or(0, |view| view.load.busy_cpus);
+            sites = sites.saturating_add(1);
+            busy += site_busy as f64;
+            local += site_busy.saturating_sub(site.our_cpus) as f64;
+        }
+        let crowding = user.map_or(0, |user| self.shares.crowding(now, user)) as f64 * self.settings.late_binding.cw;
+        let contested_percent = (100.0 * (local + crowding) / f64::max(busy, 1.0)).min(100.0) as u8;
+        Expected { run: self.predict(job, user, 1.0), tolerance: habits.tolerance(&job.resources) as Seconds, contested_percent, sites }
+    }
+
     pub(super) fn recall_run(&mut self, job: &Job, site: &SiteName, started: Time, ended: Time, ending: &Ending) {
         let (user, run) = (self.shares.user(job), (ended - started).max(0));
         self.shares.charge(user, ended, (run as f64).max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
@@ -48,12 +66,14 @@ impl MetaCore {
         }
         if tells_run_time(ending) {
             self.predictor.learn(&query(job, self.label(job, Some(user)), speed), run);
+self.shares.users[user].habits.learn(&job.resources, run);
         }
     }
 
     pub(super) fn note_start(&mut self, now: Time, id: JobId, at: Time) {
         let Some(open) = self.jobs.get(&id).and_then(|entry| entry.attempt()) else { return };
-        if at - open.promised < self.settings.overdue_s.into() {
+        if open.placement == Placement::Opening { self.sites[open.site].confirm_opening(); }
+if at - open.promised < self.settings.overdue_s.into() {
             self.sites[open.site].note_lateness(now, 0);
         }
     }
@@ -79,7 +99,8 @@ impl MetaCore {
             let speed = cluster.map_or(1.0, |cluster| fit::speed(&cluster.shape, job));
             let account = &mut self.shares.users[user];
             self.predictor.learn(&query(job, account.label, speed), wall_s.round() as Seconds);
-            account.runs += 1;
+            account.habits.learn(&job.resources, wall_s as Seconds);
+account.runs += 1;
             if account.runs <= 4 || now - account.predicted_at >= REPREDICT_S {
                 account.predicted_at = now;
                 self.pool.refresh_user(user);

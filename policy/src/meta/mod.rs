@@ -7,6 +7,7 @@ mod candidates;
 mod entry;
 mod event;
 mod explain;
+mod habits;
 mod health;
 mod jobs;
 mod learning;
@@ -17,6 +18,8 @@ mod settings;
 mod shares;
 mod site;
 mod sites;
+#[cfg(test)]
+pub(crate) mod tests;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -56,8 +59,7 @@ pub struct MetaCore {
     pool: Pool,
     /// Queued jobs that would move to an opening, by their CPUs.
     movable: BTreeSet<(u32, JobId)>,
-    /// Jobs that hold a queue place, over all sites.
-    places: usize,
+    
     shares: Shares,
     agenda: Agenda,
     timers: BTreeSet<(Time, Timer)>,
@@ -97,7 +99,7 @@ impl MetaCore {
             jobs: FxHashMap::default(),
             pool: Pool::default(),
             movable: BTreeSet::new(),
-            places: 0,
+            
             agenda: Agenda::default(),
             timers: BTreeSet::new(),
             doom_pending: false,

@@ -15,11 +15,14 @@ use super::{MetaCore, Withdrawal};
 use crate::selection::{Ask, Candidate};
 use crate::timeline::FOREVER;
 
+const FIRST_REVIEW_S: Time = 60;
+
 impl MetaCore {
     pub(super) fn pass(&mut self, now: Time) {
         let mut agenda = mem::take(&mut self.agenda);
         loop {
             self.list_fresh(now, &mut agenda);
+            
             self.list_for_changed_sites(now, &mut agenda);
             // VOs whose quota is being saved up for a job that has waited long.
             let mut saving = Vec::new();
@@ -27,7 +30,8 @@ impl MetaCore {
                 self.place(now, item, &mut saving);
                 self.list_fresh(now, &mut agenda);
             }
-            if self.changed.is_empty() {
+            
+if self.changed.is_empty() {
                 break;
             }
         }
@@ -45,12 +49,14 @@ impl MetaCore {
         while let Some((bucket, id)) = self.pool.pop_fresh(now) {
             let Some(entry) = self.jobs.get(&id) else { continue };
             let (job, user) = (&entry.job, entry.user);
-            let predicted = self.predict(job, Some(user), 1.0);
-            let patience = self.strategy.patience(job, predicted);
+            let expected = self.expect(now, job, Some(user));
+            let patience = self.strategy.patience(job, expected);
             let due = patience.map_or(FOREVER, |patience| job.submitted + patience);
             let cpus = job.resources.total_cpus();
-            self.pool.weigh(now, bucket, Head { job: id, user, cpus, submitted: job.submitted, predicted, due });
-            self.list(agenda, entry, &Ask { now, job, predicted, due: due <= now });
+            // Patience depends on the state of the sites, so it is worked out again as the wait grows.
+            let review = patience.filter(|_| due > now).map(|_| due.min(now + (now - job.submitted).max(FIRST_REVIEW_S)));
+            self.pool.weigh(bucket, Head { job: id, user, cpus, submitted: job.submitted, expected, due, review });
+            self.list(agenda, entry, &Ask { now, job, expected, due: due <= now });
         }
     }
 
@@ -68,10 +74,9 @@ impl MetaCore {
             };
 
             for head in self.pool.heads.iter().flatten() {
-                let rivals = || self.places > self.shares.vos[self.shares.users[head.user].vo].places;
-                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry || rivals();
+                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry ;
                 let Some(entry) = promising.then(|| self.jobs.get(&head.job)).flatten() else { continue };
-                let ask = Ask { now, job: &entry.job, predicted: head.predicted, due: head.due <= now };
+                let ask = Ask { now, job: &entry.job, expected: head.expected, due: head.due <= now };
                 if any_changed(entry, &|it| self.strategy.admits(&ask, &it)) {
                     self.list(agenda, entry, &ask);
                 }
@@ -81,7 +86,7 @@ impl MetaCore {
                     continue;
                 };
                 if any_changed(entry, &|it| it.open && it.site != open.site) {
-                    self.list(agenda, entry, &Ask { now, job: &entry.job, predicted: open.predicted, due: false });
+                    self.list(agenda, entry, &Ask { now, job: &entry.job, expected: open.expected, due: false });
                 }
             }
         }
@@ -90,14 +95,14 @@ impl MetaCore {
     }
 
     fn list(&self, agenda: &mut Agenda, entry: &Entry, ask: &Ask) {
-        agenda.push(entry, self.strategy.cost(ask), ask.predicted, ask.due);
+        agenda.push(entry, self.strategy.cost(ask), ask.expected, ask.due);
     }
 
     fn place(&mut self, now: Time, item: Item, saving: &mut Vec<usize>) {
         let Some(entry) = self.jobs.get(&item.job) else { return };
-        let ask = Ask { now, job: &entry.job, predicted: item.predicted, due: item.due };
+        let ask = Ask { now, job: &entry.job, expected: item.expected, due: item.due };
         if let Some(open) = entry.attempt() {
-            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job)) && open.offered < now;
+            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job)) ;
             if let Some(target) = movable.then(|| self.opening_elsewhere(&ask, entry, open.site)).flatten() {
                 self.start_move(now, item.job, target);
             }
@@ -126,7 +131,7 @@ impl MetaCore {
             }
             return;
         };
-        self.offer(now, item.job, (best.site, best.cluster), placement, item.predicted);
+        self.offer(now, item.job, (best.site, best.cluster), placement, item.expected);
         if was_oldest {
             self.changed.extend(0..self.sites.len());
         }
@@ -139,7 +144,7 @@ impl MetaCore {
 
     fn opening_elsewhere(&self, ask: &Ask, entry: &Entry, site: usize) -> Option<(usize, usize)> {
         let mut candidates = self.candidates(ask.now, entry.into());
-        candidates.retain(|it| it.open && !it.barred && it.site != site && it.lateness == 0);
+        candidates.retain(|it| it.open && self.strategy.admits(ask, it) && !it.barred && it.site != site && self.sites[it.site].is_trusted(ask.now));
         self.strategy.choose(ask, &candidates).map(|(best, _)| (best.site, best.cluster))
     }
 

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use gridmoot_api::id::{FederationId, JobId};
 use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::{Requirements, Resources};
-use gridmoot_api::{Seconds, Time};
+use gridmoot_api::Time;
 use rustc_hash::FxHashMap;
 
 use super::entry::{Entry, Setbacks};
-use crate::timeline::FOREVER;
+use crate::selection::Expected;
+
 
 #[derive(Default)]
 pub struct Pool {
@@ -20,7 +21,7 @@ pub struct Pool {
     buckets: Vec<Option<Bucket>>,
     places: FxHashMap<Arc<Kind>, usize>,
     vacant: BTreeSet<usize>,
-    /// When each head's patience runs out.
+    /// When each head is weighed again.
     deadlines: BTreeSet<(Time, usize)>,
     /// Buckets whose head has changed, or has yet to be weighed against every site.
     fresh: Vec<usize>,
@@ -33,8 +34,10 @@ pub struct Head {
     pub user: usize,
     pub cpus: u32,
     pub submitted: Time,
-    pub predicted: Seconds,
+    pub expected: Expected,
     pub due: Time,
+/// When it is weighed again, at the latest.
+pub review: Option<Time>,
 }
 
 struct Bucket {
@@ -127,12 +130,10 @@ impl Pool {
         None
     }
 
-    /// Records what was worked out for the first job, and asks to be woken when it falls due.
-    pub fn weigh(&mut self, now: Time, place: usize, head: Head) {
+    /// Records what was worked out for the first job.
+pub fn weigh(&mut self, place: usize, head: Head) {
         self.set_head(place, Some(head));
-        if head.due > now && head.due != FOREVER {
-            self.deadlines.insert((head.due, place));
-        }
+        self.deadlines.extend(head.review.map(|review| (review, place)));
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
@@ -153,8 +154,7 @@ impl Pool {
     }
 
     fn set_head(&mut self, place: usize, head: Option<Head>) {
-        if let Some(old) = std::mem::replace(&mut self.heads[place], head) {
-            self.deadlines.remove(&(old.due, place));
+        if let Some(review) = std::mem::replace(&mut self.heads[place], head).and_then(|old| old.review) { self.deadlines.remove(&(review, place));
         }
     }
 

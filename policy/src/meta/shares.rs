@@ -5,9 +5,13 @@ use gridmoot_api::share::Share;
 use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
+use super::habits::Habits;
 use super::health::{Backoff, Fading};
 use crate::Job;
 use crate::prediction::Label;
+
+/// How many times another's usage must be one's own for them to count as crowding one out.
+const FAR_ABOVE: f64 = 2.0;
 
 pub struct Shares {
     half_life: Seconds,
@@ -19,10 +23,9 @@ pub struct Shares {
 pub struct Vo {
     pub name: VoName,
     pub share: Share,
-    pub held_cpus: u64,
-    pub held_jobs: u64,
-    /// Its jobs that hold a queue place.
-    pub places: usize,
+    held_jobs: u64,
+    /// The user who held the most CPUs when last given a job.
+foremost: Option<usize>,
     account: Account,
     user_places: FxHashMap<UserName, usize>,
 }
@@ -30,6 +33,7 @@ pub struct Vo {
 pub struct User {
     pub vo: usize,
     pub label: Label,
+pub habits: Habits,
     /// Sites where the user's last jobs failed fast.
     pub mishaps: Vec<(usize, Backoff)>,
     /// Finished runs, and when they last made the user's waiting jobs be predicted afresh.
@@ -38,12 +42,13 @@ pub struct User {
     account: Account,
 }
 
-/// CPU-seconds.
 #[derive(Default)]
 struct Account {
-    used: Fading,
+/// CPU-seconds.
+used: Fading,
     /// Predicted for attempts that are open.
     promised: i128,
+held_cpus: u64,
 }
 
 impl Shares {
@@ -55,17 +60,17 @@ impl Shares {
         if let Some(&place) = self.vo_places.get(name) {
             return place;
         }
-        let (share, held_cpus, held_jobs, places, account, user_places) = Default::default();
-        self.vos.push(Vo { name: name.clone(), share, held_cpus, held_jobs, places, account, user_places });
+        let (share, held_jobs, foremost, account, user_places) = Default::default();
+        self.vos.push(Vo { name: name.clone(), share, held_jobs, foremost, account, user_places });
         self.vo_places.insert(name.clone(), self.vos.len() - 1);
         self.vos.len() - 1
     }
 
     pub fn user(&mut self, job: &Job) -> usize {
         self.find_user(job).unwrap_or_else(|| {
-            let (vo, (mishaps, runs, predicted_at, account)) = (self.vo(&job.vo), Default::default());
+            let (vo, (habits, mishaps, runs, predicted_at, account)) = (self.vo(&job.vo), Default::default());
             self.vos[vo].user_places.insert(job.user.clone(), self.users.len());
-            self.users.push(User { vo, label: label(job), mishaps, runs, predicted_at, account });
+            self.users.push(User { vo, label: label(job), habits, mishaps, runs, predicted_at, account });
             self.users.len() - 1
         })
     }
@@ -81,6 +86,10 @@ impl Shares {
     /// Counts an attempt that a site has been given.
     pub fn open(&mut self, user: usize, cpus: u32, predicted: Seconds) {
         self.hold(user, cpus, predicted, 1);
+        let foremost = &mut self.vos[self.users[user].vo].foremost;
+        if foremost.is_none_or(|other| self.users[other].account.held_cpus < self.users[user].account.held_cpus) {
+            *foremost = Some(user);
+        }
     }
 
     /// Undoes `open`.
@@ -104,6 +113,18 @@ impl Shares {
         (share.weight == 0, self.usage(now, account) / f64::from(share.weight.max(1)))
     }
 
+    /// CPUs held by those far further above their share than this user: other VOs, and any fellow user who has most
+    /// of the VO's CPUs.
+    pub fn crowding(&self, now: Time, user: usize) -> u64 {
+        let own = self.users[user].vo;
+        let (spare, standing) = self.vo_standing(now, own);
+        let others = (0..self.vos.len()).filter(|&vo| vo != own && self.vo_standing(now, vo) > (spare, FAR_ABOVE * standing));
+        let fellow = self.vos[own].foremost.map(|other| &self.users[other].account).filter(|other| {
+            other.held_cpus * 4 > self.vos[own].account.held_cpus * 3 && self.usage(now, other) > FAR_ABOVE * self.user_usage(now, user)
+        });
+        others.map(|vo| &self.vos[vo].account).chain(fellow).map(|account| account.held_cpus).sum()
+    }
+
     fn usage(&self, now: Time, account: &Account) -> f64 {
         account.used.get(now, self.half_life) + account.promised as f64
     }
@@ -111,9 +132,10 @@ impl Shares {
     fn hold(&mut self, user: usize, cpus: u32, predicted: Seconds, sign: i64) {
         let (user, area) = (&mut self.users[user], i128::from(sign * predicted) * i128::from(cpus));
         let vo = &mut self.vos[user.vo];
-        user.account.promised += area;
-        vo.account.promised += area;
-        vo.held_cpus = vo.held_cpus.saturating_add_signed(sign * i64::from(cpus));
+        for account in [&mut user.account, &mut vo.account] {
+            account.promised += area;
+            account.held_cpus = account.held_cpus.saturating_add_signed(sign * i64::from(cpus));
+        }
         vo.held_jobs = vo.held_jobs.saturating_add_signed(sign);
     }
 }
@@ -121,7 +143,7 @@ impl Shares {
 impl Vo {
     /// The limit that leaves no room for the job, and what it counts.
     pub fn full_quota(&self, job: &Job) -> Option<(u64, &'static str)> {
-        let cpus = self.share.max_cpus.filter(|limit| self.held_cpus + u64::from(job.resources.total_cpus()) > *limit);
+        let cpus = self.share.max_cpus.filter(|limit| self.account.held_cpus + u64::from(job.resources.total_cpus()) > *limit);
         let jobs = self.share.max_jobs.filter(|limit| self.held_jobs >= *limit);
         cpus.map(|limit| (limit, "CPUs")).or(jobs.map(|limit| (limit, "jobs")))
     }

@@ -13,6 +13,9 @@ use crate::selection::SiteView;
 
 /// A site that has yet to be seen to run a job is given this many at a time.
 pub const FIRST_WINDOW: usize = 4;
+/// The weight of the latest offer in a miss rate, and the rate up to which a site is trusted.
+const MISS_WEIGHT: f32 = 0.05;
+const MAX_MISS_RATE: f32 = 0.2;
 /// Lateness is forgiven with this half-life.
 const LATENESS_HALF_LIFE: Seconds = 1800;
 /// Losses are forgotten with this half-life.
@@ -40,13 +43,19 @@ pub struct Site {
     pub unstarted: BTreeSet<JobId>,
     /// Jobs that its summary does not include, each with its cluster.
     pub claims: VecDeque<(JobId, usize)>,
-    /// The VO of each job that holds a queue place.
-    pub places: Vec<usize>,
-    pub quick_ends: Pace,
+    /// The user and CPUs of each job that holds a queue place.
+pub places: Vec<(usize, u32)>,
+    pub quick_ends: Pace, 
+/// CPUs that our jobs run on.
+pub our_cpus: u64,
+
     /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
     pub accusers: Vec<usize>,
     bars: Vec<Bar>,
-    refusals_in_a_row: u32,
+    /// Refusals since the site's load last changed.
+refusals_in_a_row: u32,
+/// The share of recent offers for an opening that it refused.
+miss_rate: f32,
     lateness: Fading,
     losses: Fading,
     running_s: Fading,
@@ -75,10 +84,10 @@ impl Site {
             unstarted: BTreeSet::new(),
             claims: VecDeque::new(),
             places: Vec::new(),
-            quick_ends: Pace::default(),
+            quick_ends: Pace::default(), our_cpus: 0, 
             accusers: Vec::new(),
             bars: Vec::new(),
-            refusals_in_a_row: 0,
+            refusals_in_a_row: 0, miss_rate: 0.0,
             lateness: Fading::default(),
             losses: Fading::default(),
             running_s: Fading::default(),
@@ -118,14 +127,25 @@ impl Site {
 
     /// Notes a refusal for want of room, and returns when the size may be tried again.
     pub fn bar(&mut self, now: Time, size: Resources) -> Time {
-        let until = now + (4 << self.refusals_in_a_row.min(6));
+        let until = now + (4 << self.refusals_in_a_row.min(8));
+self.miss_rate += MISS_WEIGHT * (1.0 - self.miss_rate);
         self.refusals_in_a_row += 1;
         self.bars.retain(|bar| now < bar.until && bar.size != size);
         self.bars.push(Bar { size, since: now, until });
         until
     }
 
-    /// A new summary lifts the bars of earlier seconds. Returns whether some stay, until the next second.
+    /// Notes that an opening was real.
+    pub fn confirm_opening(&mut self) {
+        self.miss_rate -= MISS_WEIGHT * self.miss_rate;
+    }
+
+    /// Whether its openings are sure enough to give up a queue place for.
+    pub fn is_trusted(&self, now: Time) -> bool {
+        self.miss_rate < MAX_MISS_RATE && self.lateness(now) == 0
+    }
+
+    /// A change in the site's load lifts the bars of earlier seconds. Returns whether some stay, until the next second.
     pub fn lift_bars(&mut self, now: Time) -> bool {
         self.bars.retain(|bar| bar.since >= now);
         self.bars.iter_mut().for_each(|bar| bar.until = now + 1);
@@ -148,7 +168,8 @@ impl Site {
     }
 
     pub fn note_run(&mut self, at: Time, run: Seconds, lost: bool) {
-        self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
+        
+self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
         if lost {
             self.losses.add(at, FAILURE_HALF_LIFE, 1.0);
         }

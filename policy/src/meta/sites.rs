@@ -67,14 +67,15 @@ impl MetaCore {
         let site = &mut self.sites[place];
         let mut view = SiteView::new(now, summary);
         let same_abilities = site.view.as_ref().is_some_and(|old| equally_able(old, &view));
-        let starts_draining = view.summary.draining && site.view.as_ref().is_none_or(|old| !old.summary.draining);
+        let same_load = site.view.as_ref().is_some_and(|old| old.summary.load == view.summary.load);
+let starts_draining = view.summary.draining && site.view.as_ref().is_none_or(|old| !old.summary.draining);
         for (job, cluster) in &site.claims {
             if let Some(entry) = self.jobs.get(job) {
                 view.take(now, *cluster, &entry.job);
             }
         }
         (site.view, site.current) = (Some(view), true);
-        if site.lift_bars(now) {
+        if !same_load && site.lift_bars(now) {
             self.timers.insert((now + 1, Timer::Reopen(place)));
         }
         self.changed.push(place);

@@ -6,7 +6,7 @@ use gridmoot_api::explain::Placement;
 use gridmoot_api::summary::ClassOpenings;
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Candidate, Strategy, least};
+use super::{Ask, Candidate, Expected, Strategy, least};
 use crate::{Job, fit};
 
 /// The weights in the ranks of the `best-rank` strategies.
@@ -100,7 +100,7 @@ impl Strategy for BestRank {
         Some((least(candidates, |it| -rank(it))?, Placement::Rank))
     }
 
-    fn patience(&self, _job: &Job, _predicted: Seconds) -> Option<Seconds> {
+    fn patience(&self, _job: &Job, _expected: Expected) -> Option<Seconds> {
         None
     }
 

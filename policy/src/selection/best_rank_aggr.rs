@@ -3,7 +3,7 @@
 use gridmoot_api::Seconds;
 use gridmoot_api::explain::Placement;
 
-use super::{Ask, Candidate, RankFactors, Strategy, least};
+use super::{Ask, Candidate, Expected, RankFactors, Strategy, least};
 use crate::Job;
 
 pub struct BestRankAggr(pub RankFactors);
@@ -23,7 +23,7 @@ impl Strategy for BestRankAggr {
         Some((least(candidates, |it| -rank(it))?, Placement::Rank))
     }
 
-    fn patience(&self, _job: &Job, _predicted: Seconds) -> Option<Seconds> {
+    fn patience(&self, _job: &Job, _expected: Expected) -> Option<Seconds> {
         None
     }
 

@@ -82,7 +82,7 @@ pub(crate) trait Strategy: Send + Sync {
     fn offered(&mut self, _site: usize) {}
 
     /// How long the job goes only where its CPUs are free; `None` for ever.
-    fn patience(&self, _job: &Job, _predicted: Seconds) -> Option<Seconds> {
+    fn patience(&self, _job: &Job, _expected: Expected) -> Option<Seconds> {
         Some(0)
     }
 
@@ -107,13 +107,26 @@ pub(crate) trait Strategy: Send + Sync {
     }
 }
 
+/// What its owner's history and the state of the sites say of a job.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Expected {
+/// Of the busy CPUs at the sites that could run it, the percentage that would not come to it by waiting its turn
+/// in the pool: local users hold them, or grid users who are far above their share.
+pub contested_percent: u8,
+/// How many sites could run it.
+pub sites: u16,
+    /// Its run time at speed 1.
+    pub run: Seconds,
+    /// The wait that would add 1 to its slowdown.
+    pub tolerance: Seconds,
+}
+
 /// A job in want of a site.
 #[derive(Clone, Copy)]
 pub(crate) struct Ask<'a> {
     pub now: Time,
     pub job: &'a Job,
-    /// Its run time at speed 1.
-    pub predicted: Seconds,
+    pub expected: Expected,
     /// Its patience has run out.
     pub due: bool,
 }
@@ -132,10 +145,10 @@ pub(crate) struct Candidate<'a> {
     pub barred: bool,
     /// How much later than promised the site has been starting jobs.
     pub lateness: Seconds,
-    /// Our jobs that hold a place in the site's queue.
-    pub places: usize,
-    /// Some of them are another VO's.
-    pub rivals: bool,
+    /// The user and CPUs of each of our jobs that holds a place in the site's queue.
+    pub places: &'a [(usize, u32)],
+    /// The job's owner, if the core has met them.
+    pub user: Option<usize>,
     /// The site ends short jobs so quickly that it should have more of them at hand.
     pub hungry: bool,
 }

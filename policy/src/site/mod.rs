@@ -7,6 +7,8 @@ mod overlay;
 mod partition;
 mod progress;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::mem;

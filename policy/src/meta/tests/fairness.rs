@@ -1,0 +1,80 @@
+//! Shares, priorities and quotas.
+
+use gridmoot_api::share::Share;
+
+use super::*;
+
+/// The share of the starts so far that went to jobs numbered below 1000.
+fn first_share(rig: &Rig) -> f64 {
+    rig.starts.iter().filter(|(number, ..)| *number < 1000).count() as f64 / rig.starts.len() as f64
+}
+
+fn compete(rig: &mut Rig, first: &str, second: &str) {
+    (0..1000).for_each(|number| rig.submit(job(number, first, 1), 10));
+    (1000..2000).for_each(|number| rig.submit(job(number, second, 1), 10));
+    rig.run(1000);
+}
+
+#[test]
+fn vos_get_cpu_time_in_proportion_to_their_weights() {
+    let mut rig = Rig::new(&[("north", 4), ("south", 4)]);
+    rig.tell(MetaEvent::VoShare { vo: name("a"), share: Share { weight: 3, ..Share::default() } });
+    compete(&mut rig, "a/ada", "b/bob");
+    assert!((first_share(&rig) - 0.75).abs() < 0.03, "{}", first_share(&rig));
+}
+
+#[test]
+fn users_of_a_vo_get_equal_time_whatever_their_priorities() {
+    let mut rig = Rig::new(&[("north", 8)]);
+    (0..1000).for_each(|number| rig.submit(Job { priority: 1000, ..job(number, "a/ada", 1) }, 10));
+    (1000..2000).for_each(|number| rig.submit(job(number, "a/bob", 1), 10));
+    rig.run(1000);
+    assert!((first_share(&rig) - 0.5).abs() < 0.03, "{}", first_share(&rig));
+}
+
+#[test]
+fn past_usage_counts_and_fades() {
+    for (ago, expected) in [(0, 0.0), (30 * 86_400, 0.5)] {
+        let mut rig = Rig::new(&[("north", 8)]);
+        let (job, site) = (job(9999, "a/eve", 8), name("north"));
+        rig.tell(MetaEvent::PastRun { job, site, started: -ago - 36_000, ended: -ago, ending: SUCCESS });
+        compete(&mut rig, "a/ada", "b/bob");
+        assert!((first_share(&rig) - expected).abs() < 0.03, "{ago}: {}", first_share(&rig));
+    }
+}
+
+#[test]
+fn a_flood_does_not_hold_back_another_vo_or_user() {
+    for owner in ["b/bob", "a/bob"] {
+        let mut rig = Rig::new(&[("north", 4)]);
+        (0..10_000).for_each(|number| rig.submit(job(number, "a/ada", 1), 10));
+        rig.run(205);
+        rig.submit(job(10_000, owner, 4), 10);
+        rig.run(30);
+        assert_eq!(rig.starts_of(10_000).len(), 1, "{owner}");
+    }
+}
+
+#[test]
+fn a_users_jobs_start_by_priority_across_shapes() {
+    let mut rig = Rig::new(&[("north", 2)]);
+    for (number, priority, cpus) in [(1, -5, 1), (2, 0, 2), (3, 7, 2)] {
+        rig.submit(Job { priority, ..job(number, "a/ada", cpus) }, 10);
+    }
+    rig.run(30);
+    assert_eq!(rig.starts.iter().map(|(number, ..)| *number).collect::<Vec<_>>(), [3, 2, 1]);
+}
+
+#[test]
+fn quotas_hold_at_the_federation_and_at_a_site() {
+    let mut rig = Rig::new(&[("north", 8), ("south", 8)]);
+    rig.tell(MetaEvent::VoShare { vo: name("a"), share: Share { max_cpus: Some(3), ..Share::default() } });
+    rig.site("north").core.handle(0, SiteEvent::Vos(vec![(name("b"), Some(2))]));
+    rig.site("south").core.handle(0, SiteEvent::Vos(vec![(name("a"), None)]));
+    (0..10).for_each(|number| rig.submit(job(number, "a/ada", 1), 10));
+    (10..20).for_each(|number| rig.submit(job(number, "b/bob", 1), 10));
+    rig.run(9);
+    assert_eq!((rig.started_at("south"), rig.started_at("north")), (3, 2));
+    rig.run(50);
+    assert_eq!(rig.meta.open_jobs(), 0);
+}
