@@ -33,7 +33,7 @@ fn cluster() -> impl Strategy<Value = Cluster> {
 
 fn any_job() -> impl Strategy<Value = Job> {
     let resources = (1..5u32, 1..4u32, 0..5u64, 0..5u64, 0..2u32, 1..12u32).prop_map(
-        |(cpus, walltime_s, memory_mb, disk_mb, gpus, nodes)| Resources { cpus, walltime_s, memory_mb, disk_mb, gpus, nodes },
+        |(cpus, walltime_s, memory_mb, disk_mb, gpus, nodes)| Resources { cpus, walltime_s, memory_mb, disk_mb, gpus, nodes, ..Resources::default() },
     );
     let features = collection::vec(word(["avx", "ib"]), 0..2);
     let requires = (option::of(word(["x86", "arm"])), option::of(word(["debian", "sles"])), option::of(1..3u32), features)
@@ -55,7 +55,7 @@ proptest! {
         clusters in collection::vec(cluster(), 1..4),
         jobs in collection::vec(any_job(), 10),
     ) {
-        for &aggregation in Aggregation::VARIANTS {
+        for &aggregation in <Aggregation as VariantArray>::VARIANTS {
             let seen = read(0, &serde_json::from_str(&published(aggregation, &clusters)).unwrap());
             for job in &jobs {
                 let can = clusters.iter().any(|cluster| fit::could_run(&shape_of(cluster), job).is_ok());

@@ -27,7 +27,7 @@ pub struct LateBinding {
 
 impl Default for LateBinding {
     fn default() -> Self {
-        Self { patience: 8.0, max_patience_s: 86_400, places: 8.0, k: 2.0, mp: 14400.0, mk: 5.0, ct: 1.0, pt: 0.0, pw: 0.0, cw: 1.0, us: 1.0, fit: 0 }
+        Self { patience: 6.0, max_patience_s: 86_400, places: 16.0, k: 3.0, mp: 14400.0, mk: 2.0, ct: 1.0, pt: 0.0, pw: 0.0, cw: 1.0, us: 1.0, fit: 0 }
     }
 }
 
@@ -48,7 +48,7 @@ impl LateBinding {
         let own = candidate.places.iter().filter(|(user, _)| Some(*user) == candidate.user);
         let (places, cpus) = own.fold((0.0, 0.0), |(places, sum), (_, cpus)| (places + 1.0, sum + f64::from(*cpus)));
         let contested = f64::from(ask.expected.contested_percent) / 100.0;
-        places <= contested * self.places || (cpus < contested * candidate.view.cpus as f64 && places < 256.0)
+        (places < self.places && ask.job.resources.total_cpus() >= 8) || places == 0.0 || (cpus < contested * candidate.view.cpus as f64 && places < 256.0)
     }
 }
 
@@ -70,8 +70,8 @@ impl Strategy for LateBinding {
     fn patience(&self, _job: &Job, e: Expected) -> Option<Seconds> {
         let calm = 1.0 - f64::from(e.contested_percent) / 100.0;
         let base = (e.run as f64).powf(1.0 - self.pt) * (e.tolerance as f64).powf(self.pt);
-        let extra = if e.sites > 1 { self.mp * calm.powf(self.mk) } else { 0.0 };
-        Some(((extra + self.patience * calm.powf(self.k) * base) as Seconds).clamp(0, self.max_patience_s.into()))
+        let quiet = (1.0 - self.k * (1.0 - calm)).max(0.0); let extra = if e.sites > 1 { self.mp * quiet } else { 0.0 };
+        Some(((extra + (self.patience * quiet + self.mk * (4.0 * calm).min(1.0)) * base) as Seconds).clamp(0, self.max_patience_s.into()))
     }
 
     fn cost(&self, ask: &Ask) -> f64 {

@@ -7,6 +7,8 @@ pub(crate) mod link;
 mod needs;
 mod site;
 pub(crate) mod world;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

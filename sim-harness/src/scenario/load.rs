@@ -161,3 +161,46 @@ fn set(within: &mut Value, path: &[&str], value: &Value) -> Result<(), String> {
         _ => Err(format!("there is no key {step} in a single value")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TWO_SITES: &str = "[[site]]\nname = 'north'\ncpus = 8\ntrace = 'a.swf'\n[[site]]\nname = 'south'\ncpus = 4\n";
+
+    fn parse(text: &str, key: &str, value: &str) -> Result<Scenario, ScenarioError> {
+        Scenario::parse(text, Path::new("study/two.toml"), &[(key.into(), value.into())])
+    }
+
+    #[test]
+    fn a_key_is_set_by_name_by_place_or_for_all_and_paths_follow_the_file() {
+        let cpus = |key| parse(TWO_SITES, key, "2").unwrap().sites.iter().map(|it| it.cpus.unwrap().get()).collect::<Vec<_>>();
+        assert_eq!([cpus("site.south.cpus"), cpus("site.0.cpus"), cpus("site.*.cpus")], [[8, 2], [2, 4], [2, 2]]);
+        let scenario = parse(TWO_SITES, "policy.selection", "home").unwrap();
+        assert_eq!(scenario.policy.selection.to_string(), "home");
+        assert_eq!(scenario.sites[0].trace.as_deref(), Some(Path::new("study/a.swf")));
+    }
+
+    #[test]
+    fn a_mistake_is_named() {
+        for (key, value, expected) in [
+            ("site.east.cpus", "2", "the list has no item east"),
+            ("policy.selection", "best", "unknown variant `best`"),
+            ("dayz", "2", "unknown field `dayz`"),
+            ("failures.jobs", "1.5", "failures.jobs is 1.5, but must be from 0 to 1"),
+            ("days", "nan", "days is NaN"),
+            ("site.south.name", "north", "two sites named north"),
+        ] {
+            let message = parse(TWO_SITES, key, value).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+        let Err(ScenarioError::Syntax { source, .. }) = parse("days = 1\ncpus = 4", "seed", "1") else { panic!("accepted") };
+        assert!(source.to_string().contains("line 2"));
+    }
+
+    #[test]
+    fn a_scenario_reads_back_as_written() {
+        let scenario = Scenario::load(None, &[("site".into(), "[{ name = 'north', cluster = [{ cpus = 4 }] }]".into())]).unwrap();
+        assert_eq!(Scenario::parse(&toml::to_string(&scenario).unwrap(), Path::new(""), &[]).unwrap(), scenario);
+    }
+}

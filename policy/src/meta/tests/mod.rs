@@ -224,7 +224,8 @@ impl TestSite {
             match action {
                 SiteAction::Accept { attempt, expected_wait_s } => self.reports.push((attempt, Report::Accepted { expected_wait_s })),
                 SiteAction::Refuse { attempt, cause, message } => self.reports.push((attempt, Report::Refused { cause, message })),
-                SiteAction::Submit { attempt, .. } => self.queued.push(attempt),
+                SiteAction::Expect { .. } => {}
+SiteAction::Submit { attempt, .. } => self.queued.push(attempt),
                 SiteAction::Drop { attempt } => self.reports.push((attempt, Report::Withdrawn)),
             }
         }
