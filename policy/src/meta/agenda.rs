@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use gridmoot_api::id::JobId;
 use gridmoot_api::Time;
 
-use super::entry::{Entry, sortable};
+use super::entry::{Entry, rank, sortable};
 use super::shares::Shares;
 use crate::selection::{Expected, Strategy};
 
@@ -40,7 +40,7 @@ impl Agenda {
         if self.lanes.len() <= entry.user {
             self.lanes.resize_with(entry.user + 1, BinaryHeap::new);
         }
-        let (lane, priority, rank) = (&mut self.lanes[entry.user], Reverse(entry.job.priority), Reverse(entry.rank()));
+        let (lane, priority, rank) = (&mut self.lanes[entry.user], Reverse(entry.job.priority), Reverse(rank(&entry.job)));
         if lane.is_empty() {
             self.unranked.push(entry.user);
         }

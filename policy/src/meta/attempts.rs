@@ -74,7 +74,7 @@ self.shares.open(entry.user, cpus, expected.run);
             started: None,
             projected: None,
             check_at: None,
-            withdrawing: false,
+            claimed: false, withdrawing: false,
             moving_to: None,
             trial,
         }));
@@ -85,9 +85,13 @@ self.shares.open(entry.user, cpus, expected.run);
 
     /// Counts the job against a site's summary until one includes it.
     pub(super) fn claim(&mut self, now: Time, id: JobId, (site, cluster): (usize, usize)) {
+        let Some(entry) = self.jobs.get_mut(&id) else { return };
+        if let Some(open) = entry.attempt_mut().filter(|open| open.site == site) {
+            open.claimed = true;
+        }
         let site = &mut self.sites[site];
         site.claims.push_back((id, cluster));
-        if let (Some(view), Some(entry)) = (&mut site.view, self.jobs.get(&id)) {
+        if let Some(view) = &mut site.view {
             view.take(now, cluster, &entry.job);
         }
     }
@@ -107,8 +111,7 @@ self.shares.open(entry.user, cpus, expected.run);
         let Some(open) = entry.attempt_mut().filter(|open| open.site == site) else { return };
         // The site's clock is its own: the future has not happened yet.
         let (at, started) = (at.min(now), open.started.is_some());
-        if !started {
-            unclaim(&mut self.sites[site].claims, id);
+        if mem::take(&mut open.claimed) { unclaim(&mut self.sites[site].claims, id);
         }
         match report {
             Report::Accepted { expected_wait_s: Some(wait) } if !started => {
@@ -206,8 +209,8 @@ self.shares.open(entry.user, cpus, expected.run);
         if open.started.is_some() || !site.unstarted.remove(&id) {
             return;
         }
-        unclaim(&mut site.claims, id);
-        self.movable.remove(&(cpus, id));
+        if mem::take(&mut open.claimed) { unclaim(&mut site.claims, id); }
+self.movable.remove(&(cpus, id));
         if open.placement == Placement::QueuePlace
             && let Some(place) = site.places.iter().position(|&holder| holder == (user, cpus))
         {

@@ -48,7 +48,9 @@ pub struct Attempt {
     pub projected: Option<Seconds>,
     /// When the core looks at it again.
     pub check_at: Option<Time>,
-    pub withdrawing: bool,
+    /// It is counted against its site's summary.
+pub claimed: bool,
+pub withdrawing: bool,
     /// The site and cluster whose opening is held for it while it is withdrawn.
     pub moving_to: Option<(usize, usize)>,
     /// It counts against the window of a site that is not proven.
@@ -67,11 +69,11 @@ impl Entry {
     pub fn attempt_mut(&mut self) -> Option<&mut Attempt> {
         if let Whereabouts::Site(attempt) = &mut self.whereabouts { Some(attempt) } else { None }
     }
+}
 
-    /// Its workflow rank, as an integer in the same order.
-    pub fn rank(&self) -> i64 {
-        self.job.steer.as_ref().map_or(0, |steer| sortable(steer.rank))
-    }
+/// The job's rank in its workflow, as an integer in the same order.
+pub fn rank(job: &Job) -> i64 {
+    job.steer.as_ref().map_or(0, |steer| sortable(steer.rank))
 }
 
 /// An integer that sorts as `number` does.

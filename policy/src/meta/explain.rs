@@ -67,6 +67,8 @@ impl MetaCore {
 
     fn account_for(&self, now: Time, seeker: Seeker, attempt: Option<&Attempt>) -> Explanation {
         let mut sites = self.prospects_of(now, seeker);
+        let turn_s = if attempt.is_none() { self.wait_for_turn(seeker) } else { 0 };
+        sites.iter_mut().filter_map(|prospect| prospect.expected_start.as_mut()).for_each(|start| *start += turn_s);
         let (standing, chosen) = match attempt {
             Some(open) => {
                 let (site, placement) = (self.sites[open.site].name.clone(), open.placement);
@@ -115,6 +117,14 @@ own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected
             wait_bound_s: None,
             sites,
         }
+    }
+
+    /// How long the sites that could run the job need for its owner's jobs that are ahead of it in the pool.
+    fn wait_for_turn(&self, seeker: Seeker) -> Seconds {
+        let able = self.sites.iter().filter(|site| self.is_able(site, seeker.job)).filter_map(|site| site.view.as_ref());
+        let cpus: f64 = able.map(|view| view.load.cpus as f64).sum();
+        let work = seeker.user.map_or(0.0, |user| self.pool.work_ahead(user, seeker.job));
+        (work / cpus.max(1.0)).min(u32::MAX.into()) as Seconds
     }
 
     fn standing_in_pool(&self, now: Time, seeker: Seeker, sites: &[SiteProspect]) -> Standing {

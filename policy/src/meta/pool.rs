@@ -10,7 +10,8 @@ use gridmoot_api::spec::{Requirements, Resources};
 use gridmoot_api::Time;
 use rustc_hash::FxHashMap;
 
-use super::entry::{Entry, Setbacks};
+use super::entry::{Entry, Setbacks, rank};
+use crate::Job;
 use crate::selection::Expected;
 
 
@@ -69,7 +70,7 @@ impl Pool {
         let kind = kind(entry);
         let place = self.places.get(&kind).copied().unwrap_or_else(|| self.open(Arc::new(kind)));
         if let Some(bucket) = &mut self.buckets[place] {
-            let turn = turn(entry);
+            let turn = turn(&entry.job);
             let is_first = bucket.jobs.first().is_none_or(|first| turn < *first);
             bucket.jobs.insert(turn);
             if is_first {
@@ -82,7 +83,7 @@ impl Pool {
     pub fn remove(&mut self, place: usize, entry: &Entry) {
         let Some(bucket) = &mut self.buckets[place] else { return };
         let was_first = bucket.jobs.first().is_some_and(|first| first.3 == entry.job.id);
-        bucket.jobs.remove(&turn(entry));
+        bucket.jobs.remove(&turn(&entry.job));
         if bucket.jobs.is_empty() {
             self.places.remove(&bucket.kind);
             self.set_head(place, None);
@@ -144,6 +145,13 @@ pub fn weigh(&mut self, place: usize, head: Head) {
         Some(self.buckets.get(place)?.as_ref()?.jobs.first()?.3)
     }
 
+    /// Roughly the CPU-seconds that the user's jobs ahead of this one will take.
+    pub fn work_ahead(&self, user: usize, job: &Job) -> f64 {
+        let buckets = self.heads.iter().zip(&self.buckets).filter_map(|(head, bucket)| head.zip(bucket.as_ref()));
+        let own = buckets.filter(|(head, _)| head.user == user);
+        own.map(|(head, it)| it.jobs.range(..turn(job)).count() as f64 * f64::from(head.cpus) * head.expected.run as f64).sum()
+    }
+
     /// Records whether no site can run the bucket's head, and returns whether that was so last time too.
     pub fn doom(&mut self, place: usize, doomed: bool) -> bool {
         self.bucket(place).is_some_and(|bucket| std::mem::replace(&mut bucket.doomed, doomed))
@@ -193,6 +201,6 @@ fn rounded(amount: u64) -> u64 {
     amount >> dropped << dropped
 }
 
-fn turn(entry: &Entry) -> Turn {
-    (Reverse(entry.job.priority), Reverse(entry.rank()), entry.job.submitted, entry.job.id)
+fn turn(job: &Job) -> Turn {
+(Reverse(job.priority), Reverse(rank(job)), job.submitted, job.id)
 }

@@ -54,6 +54,15 @@ fn an_explanation_goes_site_by_site() {
 }
 
 #[test]
+fn the_expected_start_counts_the_owners_jobs_that_are_ahead() {
+    let mut rig = Rig::new(&[("north", 2)]);
+    (0..9).for_each(|number| rig.submit(job(number, "a/ada", 1), 3600));
+    rig.run(0);
+    let start = |number| rig.meta.explain(0, JobId::from_number(number)).unwrap().expected_start;
+    assert_eq!([start(0), start(2), start(8)], [Some(0), Some(3600), Some(4 * 3600)]);
+}
+
+#[test]
 fn the_wait_bound_comes_from_past_waits() {
     let mut rig = Rig::new(&[("north", 1)]);
     assert_eq!(rig.meta.dry_run(0, &job(0, "a/ada", 1)).wait_bound_s, None);
