@@ -4,8 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use gridmoot_api::id::JobId;
 use gridmoot_api::Time;
+use gridmoot_api::id::JobId;
 
 use super::entry::{Entry, rank, sortable};
 use super::shares::Shares;
@@ -40,7 +40,8 @@ impl Agenda {
         if self.lanes.len() <= entry.user {
             self.lanes.resize_with(entry.user + 1, BinaryHeap::new);
         }
-        let (lane, priority, rank) = (&mut self.lanes[entry.user], Reverse(entry.job.priority), Reverse(rank(&entry.job)));
+        let (lane, priority, rank) =
+            (&mut self.lanes[entry.user], Reverse(entry.job.priority), Reverse(rank(&entry.job)));
         if lane.is_empty() {
             self.unranked.push(entry.user);
         }

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::mem;
 
+use gridmoot_api::Time;
 use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::explain::Placement;
 use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::sync::{Refusal, Report, Terms};
-use gridmoot_api::Time;
 
 use super::entry::{Attempt, Whereabouts};
 use super::{MetaAction, MetaCore, Setback, Timer, Withdrawal};
@@ -55,8 +55,8 @@ impl MetaCore {
         let trial = !site.proven && matches!(placement, Placement::Opening | Placement::Pipeline);
         site.trials += usize::from(trial);
         site.unstarted.insert(id);
-        
-self.shares.open(entry.user, cpus, expected.run);
+
+        self.shares.open(entry.user, cpus, expected.run);
         if placement == Placement::QueuePlace {
             site.places.push((entry.user, cpus));
         }
@@ -74,7 +74,8 @@ self.shares.open(entry.user, cpus, expected.run);
             started: None,
             projected: None,
             check_at: None,
-            claimed: false, withdrawing: false,
+            claimed: false,
+            withdrawing: false,
             moving_to: None,
             trial,
         }));
@@ -111,7 +112,8 @@ self.shares.open(entry.user, cpus, expected.run);
         let Some(open) = entry.attempt_mut().filter(|open| open.site == site) else { return };
         // The site's clock is its own: the future has not happened yet.
         let (at, started) = (at.min(now), open.started.is_some());
-        if mem::take(&mut open.claimed) { unclaim(&mut self.sites[site].claims, id);
+        if mem::take(&mut open.claimed) {
+            unclaim(&mut self.sites[site].claims, id);
         }
         match report {
             Report::Accepted { expected_wait_s: Some(wait) } if !started => {
@@ -209,13 +211,15 @@ self.shares.open(entry.user, cpus, expected.run);
         if open.started.is_some() || !site.unstarted.remove(&id) {
             return;
         }
-        if mem::take(&mut open.claimed) { unclaim(&mut site.claims, id); }
-self.movable.remove(&(cpus, id));
+        if mem::take(&mut open.claimed) {
+            unclaim(&mut site.claims, id);
+        }
+        self.movable.remove(&(cpus, id));
         if open.placement == Placement::QueuePlace
             && let Some(place) = site.places.iter().position(|&holder| holder == (user, cpus))
         {
             site.places.swap_remove(place);
-            
+
             self.changed.push(open.site);
         }
         if let Some((target, _)) = open.moving_to.take() {
@@ -228,8 +232,10 @@ self.movable.remove(&(cpus, id));
         let entry = self.jobs.get_mut(&id)?;
         let Whereabouts::Site(closed) = mem::replace(&mut entry.whereabouts, Whereabouts::Loose) else { return None };
         let site = &mut self.sites[closed.site];
-        if closed.started.is_some() { site.our_cpus -= u64::from(entry.job.resources.total_cpus()); }
-site.trials -= usize::from(closed.trial);
+        if closed.started.is_some() {
+            site.our_cpus -= u64::from(entry.job.resources.total_cpus());
+        }
+        site.trials -= usize::from(closed.trial);
         if let (Some(view), Some(started)) = (&mut site.view, closed.started) {
             view.release(closed.cluster, &entry.job, started);
         }

@@ -49,21 +49,18 @@ impl MetaCore {
             site_view.into_iter().flat_map(|whole| whole.clusters.iter().enumerate().map(move |it| (whole, it)));
         let able = clusters
             .filter(move |(_, (_, it))| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job));
-        able.map(move |(site_view, (cluster, view))| {
-            
-            Candidate {
-                site: place,
-                cluster,
-                name: &site.name,
-                site_view,
-                view,
-                open: view.is_open(now, job),
-                barred: site.is_barred(now, &job.resources),
-                lateness: site.lateness(now),
-                places: &site.places,
-                user: seeker.user,
-                hungry: site.unstarted.len() < site.quick_ends.per_second(now) / PIPELINE_DIVISOR,
-            }
+        able.map(move |(site_view, (cluster, view))| Candidate {
+            site: place,
+            cluster,
+            name: &site.name,
+            site_view,
+            view,
+            open: view.is_open(now, job),
+            barred: site.is_barred(now, &job.resources),
+            lateness: site.lateness(now),
+            places: &site.places,
+            user: seeker.user,
+            hungry: site.unstarted.len() < site.quick_ends.per_second(now) / PIPELINE_DIVISOR,
         })
     }
 
@@ -100,7 +97,9 @@ impl MetaCore {
     /// Whether the site is in good order, and could run the job once it has room.
     pub(super) fn is_able(&self, site: &Site, job: &Job) -> bool {
         let able = |it: &ClusterView| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job);
-        let allows = |view: &SiteView| Reach::site_allows(&site.name, &view.summary, job).is_ok() && view.clusters.iter().any(able);
+        let allows = |view: &SiteView| {
+            Reach::site_allows(&site.name, &view.summary, job).is_ok() && view.clusters.iter().any(able)
+        };
         site.state() == SiteState::Online && site.view.as_ref().is_some_and(allows)
     }
 

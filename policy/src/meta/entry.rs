@@ -49,8 +49,8 @@ pub struct Attempt {
     /// When the core looks at it again.
     pub check_at: Option<Time>,
     /// It is counted against its site's summary.
-pub claimed: bool,
-pub withdrawing: bool,
+    pub claimed: bool,
+    pub withdrawing: bool,
     /// The site and cluster whose opening is held for it while it is withdrawn.
     pub moving_to: Option<(usize, usize)>,
     /// It counts against the window of a site that is not proven.

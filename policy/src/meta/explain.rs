@@ -42,7 +42,8 @@ impl MetaCore {
     /// What each site that takes jobs now, and could run this one, would do for it.
     pub fn prospects(&self, now: Time, job: &Job) -> Vec<Prospect> {
         let seeker = self.stranger(job);
-        let (ask, candidates) = (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
+        let (ask, candidates) =
+            (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
         let at_site = |clusters: &[Candidate]| {
             let times = |it: &Candidate| {
                 (it.expected_wait(&ask), self.predict(job, seeker.user, fit::speed(&it.view.shape, job)))
@@ -75,7 +76,7 @@ impl MetaCore {
                 if let Some(own) = sites.iter_mut().find(|prospect| prospect.site == site) {
                     (own.verdict, own.message) = (Verdict::Chosen, Verdict::Chosen.to_string());
                     own.expected_start = Some(open.started.unwrap_or(open.promised.max(now)));
-own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected.run));
+                    own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected.run));
                 }
                 let standing = match open.started {
                     Some(_) => Standing::Running { site: site.clone(), placement },
@@ -121,7 +122,8 @@ own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected
 
     /// How long the sites that could run the job need for its owner's jobs that are ahead of it in the pool.
     fn wait_for_turn(&self, seeker: Seeker) -> Seconds {
-        let able = self.sites.iter().filter(|site| self.is_able(site, seeker.job)).filter_map(|site| site.view.as_ref());
+        let able =
+            self.sites.iter().filter(|site| self.is_able(site, seeker.job)).filter_map(|site| site.view.as_ref());
         let cpus: f64 = able.map(|view| view.load.cpus as f64).sum();
         let work = seeker.user.map_or(0.0, |user| self.pool.work_ahead(user, seeker.job));
         (work / cpus.max(1.0)).min(u32::MAX.into()) as Seconds

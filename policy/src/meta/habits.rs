@@ -1,12 +1,14 @@
-//! How much a user's next job minds waiting.
+//! The time scales of jobs: how much a user's next job minds waiting, and how long CPUs tend to stay taken.
 //!
 //! A second's wait adds one over its run time to a job's slowdown. The mean of that is ruled by the chance of a very
 //! short run, such as a crash, which a prediction of the likely run time does not show.
 
 use std::collections::VecDeque;
 
-use gridmoot_api::Seconds;
 use gridmoot_api::spec::Resources;
+use gridmoot_api::{Seconds, Time};
+
+use super::health::Fading;
 
 /// Runs remembered for each user.
 const MEMORY: usize = 24;
@@ -18,6 +20,9 @@ const UNLIKE: f64 = 0.25;
 const PRIOR: (f64, f64) = (200.0, 0.1);
 /// Slowdown counts no run as shorter.
 const LEAST_RUN_S: f64 = 10.0;
+/// The typical run before any has ended, and the half-life of those that have.
+const ASSUMED_RUN_S: Seconds = 3600;
+const RUN_HALF_LIFE: Seconds = 7 * 86_400;
 
 /// A user's last runs, newest first: CPUs, walltime, and one over the run time.
 #[derive(Default)]
@@ -38,5 +43,25 @@ impl Habits {
             (sum, weights, recency) = (sum + weight * f64::from(rate), weights + weight, recency * RECENCY);
         }
         (weights / sum).min(f64::from(asked.walltime_s).max(LEAST_RUN_S))
+    }
+}
+
+/// The mean of recent runs, each weighted by its length, so that a flood of tiny jobs counts for little.
+#[derive(Default)]
+pub struct TypicalRun {
+    seconds: Fading,
+    squares: Fading,
+    mean: Option<Seconds>,
+}
+
+impl TypicalRun {
+    pub fn learn(&mut self, at: Time, run: Seconds) {
+        let run = run.max(1) as f64;
+        let mean = self.squares.add(at, RUN_HALF_LIFE, run * run) / self.seconds.add(at, RUN_HALF_LIFE, run);
+        self.mean = Some(mean as Seconds);
+    }
+
+    pub fn get(&self) -> Seconds {
+        self.mean.unwrap_or(ASSUMED_RUN_S)
     }
 }

@@ -66,9 +66,11 @@ impl Fading {
         if self.value == 0.0 { 0.0 } else { self.value * fade(now - self.at, half_life) }
     }
 
-    pub fn add(&mut self, at: Time, half_life: Seconds, amount: f64) {
+    /// Returns the new sum.
+    pub fn add(&mut self, at: Time, half_life: Seconds, amount: f64) -> f64 {
         let latest = at.max(self.at);
         *self = Self { value: self.get(latest, half_life) + amount * fade(latest - at, half_life), at: latest };
+        self.value
     }
 }
 

@@ -39,18 +39,23 @@ impl MetaCore {
     }
 
     pub(super) fn expect(&self, now: Time, job: &Job, user: Option<usize>) -> Expected {
-        let unknown = Habits::default();
-        let habits = user.map_or(&unknown, |user| &self.shares.users[user].habits);
-        let (mut sites, mut busy, mut local) = (0u16, 0.0, 0.0);
-        for site in self.sites.iter().filter(|site| self.strategy.rebinds() && self.is_able(site, job)) {
-            let site_busy = site.view.as_ref().map_or(0, |view| view.load.busy_cpus);
-            sites = sites.saturating_add(1);
-            busy += site_busy as f64;
-            local += site_busy.saturating_sub(site.our_cpus) as f64;
+        let run = self.predict(job, user, 1.0);
+        if !self.strategy.rebinds() {
+            return Expected { run, ..Expected::default() };
         }
-        let crowding = user.map_or(0, |user| self.shares.crowding(now, user)) as f64 * self.settings.late_binding.cw;
+        let (mut sites, mut busy, mut local) = (0u16, 0.0, 0.0);
+        for site in self.sites.iter().filter(|site| self.is_able(site, job)) {
+            let busy_there = site.view.as_ref().map_or(0, |view| view.load.busy_cpus);
+            sites = sites.saturating_add(1);
+            busy += busy_there as f64;
+            local += busy_there.saturating_sub(site.our_cpus) as f64;
+        }
+        let crowding = user.map_or(0, |user| self.shares.crowding(now, user)) as f64;
         let contested_percent = (100.0 * (local + crowding) / f64::max(busy, 1.0)).min(100.0) as u8;
-        Expected { run: self.predict(job, user, 1.0), tolerance: habits.tolerance(&job.resources) as Seconds, contested_percent, sites }
+        let unknown = Habits::default();
+        let tolerance =
+            user.map_or(&unknown, |user| &self.shares.users[user].habits).tolerance(&job.resources) as Seconds;
+        Expected { run, tolerance, typical_run: self.typical_run.get(), sites, contested_percent }
     }
 
     pub(super) fn recall_run(&mut self, job: &Job, site: &SiteName, started: Time, ended: Time, ending: &Ending) {
@@ -66,14 +71,17 @@ impl MetaCore {
         }
         if tells_run_time(ending) {
             self.predictor.learn(&query(job, self.label(job, Some(user)), speed), run);
-self.shares.users[user].habits.learn(&job.resources, run);
+            self.shares.users[user].habits.learn(&job.resources, run);
+            self.typical_run.learn(ended, run);
         }
     }
 
     pub(super) fn note_start(&mut self, now: Time, id: JobId, at: Time) {
         let Some(open) = self.jobs.get(&id).and_then(|entry| entry.attempt()) else { return };
-        if open.placement == Placement::Opening { self.sites[open.site].confirm_opening(); }
-if at - open.promised < self.settings.overdue_s.into() {
+        if open.placement == Placement::Opening {
+            self.sites[open.site].confirm_opening();
+        }
+        if at - open.promised < self.settings.overdue_s.into() {
             self.sites[open.site].note_lateness(now, 0);
         }
     }
@@ -100,7 +108,8 @@ if at - open.promised < self.settings.overdue_s.into() {
             let account = &mut self.shares.users[user];
             self.predictor.learn(&query(job, account.label, speed), wall_s.round() as Seconds);
             account.habits.learn(&job.resources, wall_s as Seconds);
-account.runs += 1;
+            self.typical_run.learn(at, wall_s as Seconds);
+            account.runs += 1;
             if account.runs <= 4 || now - account.predicted_at >= REPREDICT_S {
                 account.predicted_at = now;
                 self.pool.refresh_user(user);

@@ -38,6 +38,7 @@ use self::agenda::Agenda;
 use self::entry::Entry;
 pub use self::event::{MetaAction, MetaEvent, OpenAttempt, Progress, Setback, Withdrawal};
 pub use self::explain::Prospect;
+use self::habits::TypicalRun;
 use self::pool::Pool;
 pub use self::settings::MetaSettings;
 use self::shares::Shares;
@@ -51,6 +52,7 @@ pub struct MetaCore {
     reach: Reach,
     strategy: Box<dyn Strategy>,
     predictor: Box<dyn Predictor>,
+    typical_run: TypicalRun,
     sites: Vec<Site>,
     site_places: FxHashMap<SiteName, usize>,
     /// Sites that may take a job that they would not have taken in the last pass.
@@ -59,7 +61,7 @@ pub struct MetaCore {
     pool: Pool,
     /// Queued jobs that would move to an opening, by their CPUs.
     movable: BTreeSet<(u32, JobId)>,
-    
+
     shares: Shares,
     agenda: Agenda,
     timers: BTreeSet<(Time, Timer)>,
@@ -91,6 +93,7 @@ impl MetaCore {
             reach: Reach { federation, max_hops: settings.max_hops },
             strategy: selection::build(&settings),
             predictor: settings.prediction.build(),
+            typical_run: TypicalRun::default(),
             shares: Shares::new(settings.half_life_s.into()),
             settings,
             sites: Vec::new(),
@@ -99,7 +102,7 @@ impl MetaCore {
             jobs: FxHashMap::default(),
             pool: Pool::default(),
             movable: BTreeSet::new(),
-            
+
             agenda: Agenda::default(),
             timers: BTreeSet::new(),
             doom_pending: false,

@@ -22,7 +22,7 @@ impl MetaCore {
         let mut agenda = mem::take(&mut self.agenda);
         loop {
             self.list_fresh(now, &mut agenda);
-            
+
             self.list_for_changed_sites(now, &mut agenda);
             // VOs whose quota is being saved up for a job that has waited long.
             let mut saving = Vec::new();
@@ -30,8 +30,8 @@ impl MetaCore {
                 self.place(now, item, &mut saving);
                 self.list_fresh(now, &mut agenda);
             }
-            
-if self.changed.is_empty() {
+
+            if self.changed.is_empty() {
                 break;
             }
         }
@@ -50,11 +50,12 @@ if self.changed.is_empty() {
             let Some(entry) = self.jobs.get(&id) else { continue };
             let (job, user) = (&entry.job, entry.user);
             let expected = self.expect(now, job, Some(user));
-            let patience = self.strategy.patience(job, expected);
+            let patience = self.strategy.patience(expected);
             let due = patience.map_or(FOREVER, |patience| job.submitted + patience);
             let cpus = job.resources.total_cpus();
             // Patience depends on the state of the sites, so it is worked out again as the wait grows.
-            let review = patience.filter(|_| due > now).map(|_| due.min(now + (now - job.submitted).max(FIRST_REVIEW_S)));
+            let review =
+                patience.filter(|_| due > now).map(|_| due.min(now + (now - job.submitted).max(FIRST_REVIEW_S)));
             self.pool.weigh(bucket, Head { job: id, user, cpus, submitted: job.submitted, expected, due, review });
             self.list(agenda, entry, &Ask { now, job, expected, due: due <= now });
         }
@@ -74,7 +75,7 @@ if self.changed.is_empty() {
             };
 
             for head in self.pool.heads.iter().flatten() {
-                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry ;
+                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry;
                 let Some(entry) = promising.then(|| self.jobs.get(&head.job)).flatten() else { continue };
                 let ask = Ask { now, job: &entry.job, expected: head.expected, due: head.due <= now };
                 if any_changed(entry, &|it| self.strategy.admits(&ask, &it)) {
@@ -102,7 +103,7 @@ if self.changed.is_empty() {
         let Some(entry) = self.jobs.get(&item.job) else { return };
         let ask = Ask { now, job: &entry.job, expected: item.expected, due: item.due };
         if let Some(open) = entry.attempt() {
-            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job)) ;
+            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job));
             if let Some(target) = movable.then(|| self.opening_elsewhere(&ask, entry, open.site)).flatten() {
                 self.start_move(now, item.job, target);
             }
@@ -144,7 +145,13 @@ if self.changed.is_empty() {
 
     fn opening_elsewhere(&self, ask: &Ask, entry: &Entry, site: usize) -> Option<(usize, usize)> {
         let mut candidates = self.candidates(ask.now, entry.into());
-        candidates.retain(|it| it.open && self.strategy.admits(ask, it) && !it.barred && it.site != site && self.sites[it.site].is_trusted(ask.now));
+        candidates.retain(|it| {
+            it.open
+                && self.strategy.admits(ask, it)
+                && !it.barred
+                && it.site != site
+                && self.sites[it.site].is_trusted(ask.now)
+        });
         self.strategy.choose(ask, &candidates).map(|(best, _)| (best.site, best.cluster))
     }
 

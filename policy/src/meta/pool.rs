@@ -4,16 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use gridmoot_api::Time;
 use gridmoot_api::id::{FederationId, JobId};
 use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::{Requirements, Resources};
-use gridmoot_api::Time;
 use rustc_hash::FxHashMap;
 
 use super::entry::{Entry, Setbacks, rank};
 use crate::Job;
 use crate::selection::Expected;
-
 
 #[derive(Default)]
 pub struct Pool {
@@ -37,8 +36,8 @@ pub struct Head {
     pub submitted: Time,
     pub expected: Expected,
     pub due: Time,
-/// When it is weighed again, at the latest.
-pub review: Option<Time>,
+    /// When it is weighed again, at the latest.
+    pub review: Option<Time>,
 }
 
 struct Bucket {
@@ -132,7 +131,7 @@ impl Pool {
     }
 
     /// Records what was worked out for the first job.
-pub fn weigh(&mut self, place: usize, head: Head) {
+    pub fn weigh(&mut self, place: usize, head: Head) {
         self.set_head(place, Some(head));
         self.deadlines.extend(head.review.map(|review| (review, place)));
     }
@@ -149,7 +148,10 @@ pub fn weigh(&mut self, place: usize, head: Head) {
     pub fn work_ahead(&self, user: usize, job: &Job) -> f64 {
         let buckets = self.heads.iter().zip(&self.buckets).filter_map(|(head, bucket)| head.zip(bucket.as_ref()));
         let own = buckets.filter(|(head, _)| head.user == user);
-        own.map(|(head, it)| it.jobs.range(..turn(job)).count() as f64 * f64::from(head.cpus) * head.expected.run as f64).sum()
+        own.map(|(head, it)| {
+            it.jobs.range(..turn(job)).count() as f64 * f64::from(head.cpus) * head.expected.run as f64
+        })
+        .sum()
     }
 
     /// Records whether no site can run the bucket's head, and returns whether that was so last time too.
@@ -162,7 +164,8 @@ pub fn weigh(&mut self, place: usize, head: Head) {
     }
 
     fn set_head(&mut self, place: usize, head: Option<Head>) {
-        if let Some(review) = std::mem::replace(&mut self.heads[place], head).and_then(|old| old.review) { self.deadlines.remove(&(review, place));
+        if let Some(review) = std::mem::replace(&mut self.heads[place], head).and_then(|old| old.review) {
+            self.deadlines.remove(&(review, place));
         }
     }
 
@@ -202,5 +205,5 @@ fn rounded(amount: u64) -> u64 {
 }
 
 fn turn(job: &Job) -> Turn {
-(Reverse(job.priority), Reverse(rank(job)), job.submitted, job.id)
+    (Reverse(job.priority), Reverse(rank(job)), job.submitted, job.id)
 }

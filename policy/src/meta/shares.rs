@@ -23,9 +23,8 @@ pub struct Shares {
 pub struct Vo {
     pub name: VoName,
     pub share: Share,
-    held_jobs: u64,
     /// The user who held the most CPUs when last given a job.
-foremost: Option<usize>,
+    foremost: Option<usize>,
     account: Account,
     user_places: FxHashMap<UserName, usize>,
 }
@@ -33,7 +32,7 @@ foremost: Option<usize>,
 pub struct User {
     pub vo: usize,
     pub label: Label,
-pub habits: Habits,
+    pub habits: Habits,
     /// Sites where the user's last jobs failed fast.
     pub mishaps: Vec<(usize, Backoff)>,
     /// Finished runs, and when they last made the user's waiting jobs be predicted afresh.
@@ -44,11 +43,12 @@ pub habits: Habits,
 
 #[derive(Default)]
 struct Account {
-/// CPU-seconds.
-used: Fading,
+    /// CPU-seconds.
+    used: Fading,
     /// Predicted for attempts that are open.
     promised: i128,
-held_cpus: u64,
+    held_cpus: u64,
+    held_jobs: u64,
 }
 
 impl Shares {
@@ -60,8 +60,8 @@ impl Shares {
         if let Some(&place) = self.vo_places.get(name) {
             return place;
         }
-        let (share, held_jobs, foremost, account, user_places) = Default::default();
-        self.vos.push(Vo { name: name.clone(), share, held_jobs, foremost, account, user_places });
+        let (share, foremost, account, user_places) = Default::default();
+        self.vos.push(Vo { name: name.clone(), share, foremost, account, user_places });
         self.vo_places.insert(name.clone(), self.vos.len() - 1);
         self.vos.len() - 1
     }
@@ -114,13 +114,17 @@ impl Shares {
     }
 
     /// CPUs held by those far further above their share than this user: other VOs, and any fellow user who has most
-    /// of the VO's CPUs.
+    /// of the VO's CPUs and jobs.
     pub fn crowding(&self, now: Time, user: usize) -> u64 {
         let own = self.users[user].vo;
         let (spare, standing) = self.vo_standing(now, own);
-        let others = (0..self.vos.len()).filter(|&vo| vo != own && self.vo_standing(now, vo) > (spare, FAR_ABOVE * standing));
+        let others =
+            (0..self.vos.len()).filter(|&vo| vo != own && self.vo_standing(now, vo) > (spare, FAR_ABOVE * standing));
         let fellow = self.vos[own].foremost.map(|other| &self.users[other].account).filter(|other| {
-            other.held_cpus * 4 > self.vos[own].account.held_cpus * 3 && self.usage(now, other) > FAR_ABOVE * self.user_usage(now, user)
+            let all = &self.vos[own].account;
+            other.held_cpus * 4 > all.held_cpus * 3
+                && other.held_jobs * 4 > all.held_jobs * 3
+                && self.usage(now, other) > FAR_ABOVE * self.user_usage(now, user)
         });
         others.map(|vo| &self.vos[vo].account).chain(fellow).map(|account| account.held_cpus).sum()
     }
@@ -135,16 +139,17 @@ impl Shares {
         for account in [&mut user.account, &mut vo.account] {
             account.promised += area;
             account.held_cpus = account.held_cpus.saturating_add_signed(sign * i64::from(cpus));
+            account.held_jobs = account.held_jobs.saturating_add_signed(sign);
         }
-        vo.held_jobs = vo.held_jobs.saturating_add_signed(sign);
     }
 }
 
 impl Vo {
     /// The limit that leaves no room for the job, and what it counts.
     pub fn full_quota(&self, job: &Job) -> Option<(u64, &'static str)> {
-        let cpus = self.share.max_cpus.filter(|limit| self.account.held_cpus + u64::from(job.resources.total_cpus()) > *limit);
-        let jobs = self.share.max_jobs.filter(|limit| self.held_jobs >= *limit);
+        let cpus =
+            self.share.max_cpus.filter(|limit| self.account.held_cpus + u64::from(job.resources.total_cpus()) > *limit);
+        let jobs = self.share.max_jobs.filter(|limit| self.account.held_jobs >= *limit);
         cpus.map(|limit| (limit, "CPUs")).or(jobs.map(|limit| (limit, "jobs")))
     }
 

@@ -44,18 +44,18 @@ pub struct Site {
     /// Jobs that its summary does not include, each with its cluster.
     pub claims: VecDeque<(JobId, usize)>,
     /// The user and CPUs of each job that holds a queue place.
-pub places: Vec<(usize, u32)>,
-    pub quick_ends: Pace, 
-/// CPUs that our jobs run on.
-pub our_cpus: u64,
+    pub places: Vec<(usize, u32)>,
+    pub quick_ends: Pace,
+    /// CPUs that our jobs run on.
+    pub our_cpus: u64,
 
     /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
     pub accusers: Vec<usize>,
     bars: Vec<Bar>,
     /// Refusals since the site's load last changed.
-refusals_in_a_row: u32,
-/// The share of recent offers for an opening that it refused.
-miss_rate: f32,
+    refusals_in_a_row: u32,
+    /// The share of recent offers for an opening that it refused.
+    miss_rate: f32,
     lateness: Fading,
     losses: Fading,
     running_s: Fading,
@@ -84,10 +84,12 @@ impl Site {
             unstarted: BTreeSet::new(),
             claims: VecDeque::new(),
             places: Vec::new(),
-            quick_ends: Pace::default(), our_cpus: 0, 
+            quick_ends: Pace::default(),
+            our_cpus: 0,
             accusers: Vec::new(),
             bars: Vec::new(),
-            refusals_in_a_row: 0, miss_rate: 0.0,
+            refusals_in_a_row: 0,
+            miss_rate: 0.0,
             lateness: Fading::default(),
             losses: Fading::default(),
             running_s: Fading::default(),
@@ -128,7 +130,7 @@ impl Site {
     /// Notes a refusal for want of room, and returns when the size may be tried again.
     pub fn bar(&mut self, now: Time, size: Resources) -> Time {
         let until = now + (4 << self.refusals_in_a_row.min(8));
-self.miss_rate += MISS_WEIGHT * (1.0 - self.miss_rate);
+        self.miss_rate += MISS_WEIGHT * (1.0 - self.miss_rate);
         self.refusals_in_a_row += 1;
         self.bars.retain(|bar| now < bar.until && bar.size != size);
         self.bars.push(Bar { size, since: now, until });
@@ -168,8 +170,7 @@ self.miss_rate += MISS_WEIGHT * (1.0 - self.miss_rate);
     }
 
     pub fn note_run(&mut self, at: Time, run: Seconds, lost: bool) {
-        
-self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
+        self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
         if lost {
             self.losses.add(at, FAILURE_HALF_LIFE, 1.0);
         }

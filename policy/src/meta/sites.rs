@@ -68,7 +68,7 @@ impl MetaCore {
         let mut view = SiteView::new(now, summary);
         let same_abilities = site.view.as_ref().is_some_and(|old| equally_able(old, &view));
         let same_load = site.view.as_ref().is_some_and(|old| old.summary.load == view.summary.load);
-let starts_draining = view.summary.draining && site.view.as_ref().is_none_or(|old| !old.summary.draining);
+        let starts_draining = view.summary.draining && site.view.as_ref().is_none_or(|old| !old.summary.draining);
         for (job, cluster) in &site.claims {
             if let Some(entry) = self.jobs.get(job) {
                 view.take(now, *cluster, &entry.job);

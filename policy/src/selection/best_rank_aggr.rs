@@ -23,7 +23,7 @@ impl Strategy for BestRankAggr {
         Some((least(candidates, |it| -rank(it))?, Placement::Rank))
     }
 
-    fn patience(&self, _job: &Job, _expected: Expected) -> Option<Seconds> {
+    fn patience(&self, _expected: Expected) -> Option<Seconds> {
         None
     }
 

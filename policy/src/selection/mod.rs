@@ -82,7 +82,7 @@ pub(crate) trait Strategy: Send + Sync {
     fn offered(&mut self, _site: usize) {}
 
     /// How long the job goes only where its CPUs are free; `None` for ever.
-    fn patience(&self, _job: &Job, _expected: Expected) -> Option<Seconds> {
+    fn patience(&self, _expected: Expected) -> Option<Seconds> {
         Some(0)
     }
 
@@ -110,15 +110,23 @@ pub(crate) trait Strategy: Send + Sync {
 /// What its owner's history and the state of the sites say of a job.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Expected {
-/// Of the busy CPUs at the sites that could run it, the percentage that would not come to it by waiting its turn
-/// in the pool: local users hold them, or grid users who are far above their share.
-pub contested_percent: u8,
-/// How many sites could run it.
-pub sites: u16,
     /// Its run time at speed 1.
     pub run: Seconds,
     /// The wait that would add 1 to its slowdown.
     pub tolerance: Seconds,
+    /// The length of the run that a busy CPU is in the middle of, on average.
+    pub typical_run: Seconds,
+    /// How many sites could run it.
+    pub sites: u16,
+    /// Of their busy CPUs, the percentage that would not come to it by waiting its turn in the pool: local users
+    /// hold them, or grid users who are far above their share.
+    pub contested_percent: u8,
+}
+
+impl Expected {
+    fn contested(&self) -> f64 {
+        f64::from(self.contested_percent) / 100.0
+    }
 }
 
 /// A job in want of a site.

@@ -64,9 +64,15 @@ fn a_stale_snapshot_is_corrected_by_what_the_broker_knows() {
     let running = vec![Running { attempt: Some(attempt(1)), cpus: 1, ends_by: 3600 }];
     let queued = vec![Queued { attempt: Some(attempt(2)), cpus: 2, walltime_s: 3600, expected_start: None }];
     for _ in 0..2 {
-        core.handle(0, SiteEvent::Snapshot(vec![Cluster { running: running.clone(), queued: queued.clone(), ..machine(8, 1, 0) }]));
+        core.handle(
+            0,
+            SiteEvent::Snapshot(vec![Cluster { running: running.clone(), queued: queued.clone(), ..machine(8, 1, 0) }]),
+        );
         assert_eq!(steps(&mut core), [(2, None).into()]);
-        assert_eq!(core.summary(0).unwrap().load, Load { cpus: 8, busy_cpus: 2, queued_cpus: 4, running_jobs: 1, queued_jobs: 1 });
+        assert_eq!(
+            core.summary(0).unwrap().load,
+            Load { cpus: 8, busy_cpus: 2, queued_cpus: 4, running_jobs: 1, queued_jobs: 1 }
+        );
     }
     assert_eq!(submitted(&offer(&mut core, job(4, "a/ada", 2), true)), [(4, "main")]);
 }
@@ -101,11 +107,15 @@ fn past_the_cap_jobs_wait_in_the_grid_queue_and_small_ones_backfill() {
 
 #[test]
 fn a_job_goes_to_the_cluster_that_starts_it_soonest_or_is_refused_with_the_reason() {
-    let mut core = site(SiteSettings::default(), vec![machine(8, 8, 600), Cluster { name: "spare".into(), ..machine(4, 0, 0) }]);
+    let mut core =
+        site(SiteSettings::default(), vec![machine(8, 8, 600), Cluster { name: "spare".into(), ..machine(4, 0, 0) }]);
     assert_eq!(submitted(&offer(&mut core, job(1, "a/ada", 4), false)), [(1, "spare")]);
     assert_eq!(submitted(&offer(&mut core, job(2, "a/ada", 4), false)), [(2, "main")]);
     let message = "resources.cpus: asked for 9 per node, on offer at most 8 per node".into();
-    assert_eq!(offer(&mut core, job(3, "a/ada", 9), false), [SiteAction::Refuse { attempt: attempt(3), cause: Refusal::Unfit, message }]);
+    assert_eq!(
+        offer(&mut core, job(3, "a/ada", 9), false),
+        [SiteAction::Refuse { attempt: attempt(3), cause: Refusal::Unfit, message }]
+    );
 }
 
 #[test]

@@ -35,7 +35,10 @@ fn assert_possible(world: &World, run: &Run, context: &str) {
     assert_eq!((run.jobs.len(), run.failed_jobs), (world.job_count(), 0), "{context}");
     let mut changes: BTreeMap<(usize, Time), i64> = BTreeMap::new();
     for (job, model) in run.jobs.iter().zip(&world.jobs) {
-        assert!(job.outcome.start >= job.outcome.submit && (job.is_grid() || job.site == job.home), "{context}: {job:?}");
+        assert!(
+            job.outcome.start >= job.outcome.submit && (job.is_grid() || job.site == job.home),
+            "{context}: {job:?}"
+        );
         assert!(world.sites[job.site].machines.iter().any(|it| it.could_run(&model.job)), "{context}: {job:?}");
         *changes.entry((job.site, job.outcome.start)).or_default() += i64::from(job.outcome.cpus);
         *changes.entry((job.site, job.outcome.end())).or_default() -= i64::from(job.outcome.cpus);
@@ -122,7 +125,8 @@ fn nothing_starts_at_a_site_while_it_is_down() {
         name = 'south'
         cpus = 32";
     let run = run(&world(text, &[]));
-    let during = |site| run.jobs.iter().filter(move |job| job.site == site && (30_000..50_000).contains(&job.outcome.start));
+    let during =
+        |site| run.jobs.iter().filter(move |job| job.site == site && (30_000..50_000).contains(&job.outcome.start));
     assert!(during(0).count() == 0 && during(1).count() > 0 && run.failed_jobs == 0);
 }
 
@@ -142,11 +146,15 @@ fn the_default_beats_its_rivals_on_the_real_federations_and_starves_nobody() {
     let Some(folder) = crate::test_data("scenarios") else { return };
     let traces = Traces::default();
     // The last two figures are what independent simulations give for `home` and for `earliest-start`.
-    for (file, target, home_bsld, earliest_bsld) in [("all-grid.toml", 3.5, 44.70, 7.54), ("shared-sites.toml", 5.5, 49.67, 8.55)] {
+    for (file, target, home_bsld, earliest_bsld) in
+        [("all-grid.toml", 3.5, 44.70, 7.54), ("shared-sites.toml", 5.5, 49.67, 8.55)]
+    {
         let [ours, home, earliest] = ["late-binding", "home", "earliest-start"].map(|selection| {
-            let scenario = Scenario::load(Some(&folder.join(file)), &pairs(&[("policy.selection", selection)])).unwrap();
+            let scenario =
+                Scenario::load(Some(&folder.join(file)), &pairs(&[("policy.selection", selection)])).unwrap();
             let jobs = run(&World::build(&scenario, &traces).unwrap()).jobs;
-            [true, false].map(|grid| Metrics::of(jobs.iter().filter(|job| job.is_grid() == grid).map(|job| job.outcome)))
+            [true, false]
+                .map(|grid| Metrics::of(jobs.iter().filter(|job| job.is_grid() == grid).map(|job| job.outcome)))
         });
         assert!((home[0].mean_bsld - home_bsld).abs() < 0.05, "{file}: {home:?}");
         assert!(earliest[0].mean_bsld <= 1.2 * earliest_bsld, "{file}: {earliest:?}");

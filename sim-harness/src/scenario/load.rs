@@ -174,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_key_is_set_by_name_by_place_or_for_all_and_paths_follow_the_file() {
-        let cpus = |key| parse(TWO_SITES, key, "2").unwrap().sites.iter().map(|it| it.cpus.unwrap().get()).collect::<Vec<_>>();
+        let cpus =
+            |key| parse(TWO_SITES, key, "2").unwrap().sites.iter().map(|it| it.cpus.unwrap().get()).collect::<Vec<_>>();
         assert_eq!([cpus("site.south.cpus"), cpus("site.0.cpus"), cpus("site.*.cpus")], [[8, 2], [2, 4], [2, 2]]);
         let scenario = parse(TWO_SITES, "policy.selection", "home").unwrap();
         assert_eq!(scenario.policy.selection.to_string(), "home");
@@ -194,13 +195,16 @@ mod tests {
             let message = parse(TWO_SITES, key, value).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
-        let Err(ScenarioError::Syntax { source, .. }) = parse("days = 1\ncpus = 4", "seed", "1") else { panic!("accepted") };
+        let Err(ScenarioError::Syntax { source, .. }) = parse("days = 1\ncpus = 4", "seed", "1") else {
+            panic!("accepted")
+        };
         assert!(source.to_string().contains("line 2"));
     }
 
     #[test]
     fn a_scenario_reads_back_as_written() {
-        let scenario = Scenario::load(None, &[("site".into(), "[{ name = 'north', cluster = [{ cpus = 4 }] }]".into())]).unwrap();
+        let scenario =
+            Scenario::load(None, &[("site".into(), "[{ name = 'north', cluster = [{ cpus = 4 }] }]".into())]).unwrap();
         assert_eq!(Scenario::parse(&toml::to_string(&scenario).unwrap(), Path::new(""), &[]).unwrap(), scenario);
     }
 }

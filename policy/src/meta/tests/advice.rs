@@ -114,6 +114,7 @@ fn a_job_crosses_peers_and_never_comes_back() {
 
 #[test]
 fn a_site_beyond_the_hop_limit_is_out_of_reach() {
-    let reached = ring(2).map(|meta| matches!(meta.dry_run(0, &job(1, "a/ada", 1)).standing, Standing::CanStart { .. }));
+    let reached =
+        ring(2).map(|meta| matches!(meta.dry_run(0, &job(1, "a/ada", 1)).standing, Standing::CanStart { .. }));
     assert_eq!(reached, [false, true, true]);
 }

@@ -74,7 +74,9 @@ fn a_silent_site_keeps_a_job_unless_it_has_a_retry() {
 fn a_restart_counts_against_no_site_and_repeats_open_orders() {
     let mut meta = MetaCore::new(MetaSettings::default(), FederationId::default(), 1_000_000);
     meta.handle(1_000_000, MetaEvent::SiteRegistered { site: name("north"), last_summary: None });
-    let open = |started, withdrawing| Some(OpenAttempt { site: name("north"), placement: Placement::Opening, started, withdrawing });
+    let open = |started, withdrawing| {
+        Some(OpenAttempt { site: name("north"), placement: Placement::Opening, started, withdrawing })
+    };
     let restored = [(open(Some(5), false), false), (open(None, true), false), (open(Some(5), false), true)];
     for (number, (open, cancel_requested)) in (1..).zip(restored) {
         let progress = Progress { attempts: 2, retries_used: 0, cancel_requested, open };

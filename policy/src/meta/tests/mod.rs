@@ -160,7 +160,10 @@ impl Rig {
             }
         }
         for action in self.meta.poll_actions(now) {
-            if let MetaAction::Offer { site, .. } | MetaAction::Withdraw { site, .. } | MetaAction::Cancel { site, .. } = &action {
+            if let MetaAction::Offer { site, .. }
+            | MetaAction::Withdraw { site, .. }
+            | MetaAction::Cancel { site, .. } = &action
+            {
                 self.sites.get_mut(site).unwrap().orders.push(action.clone());
             }
             self.actions.push(action);
@@ -180,7 +183,10 @@ impl TestSite {
         for (attempt, start, _, ending) in self.running.extract_if(.., |(_, _, end, _)| *end <= now) {
             self.free += cpus(&attempt);
             self.core.handle(now, SiteEvent::Ended { attempt, at: now, ending: ending.clone() });
-            self.reports.push((attempt, Report::Ended { ending, usage: Usage { wall_s: (now - start) as f64, ..Usage::default() } }));
+            self.reports.push((
+                attempt,
+                Report::Ended { ending, usage: Usage { wall_s: (now - start) as f64, ..Usage::default() } },
+            ));
         }
         self.act(now);
         let fits = |attempt: &mut AttemptId| {
@@ -205,7 +211,9 @@ impl TestSite {
                 self.core.handle(now, SiteEvent::Offer { attempt, job: jobs[&attempt.job].0.clone(), terms });
                 self.act(now);
             }
-            MetaAction::Withdraw { attempt, .. } | MetaAction::Cancel { attempt, .. } if self.queued.contains(&attempt) => {
+            MetaAction::Withdraw { attempt, .. } | MetaAction::Cancel { attempt, .. }
+                if self.queued.contains(&attempt) =>
+            {
                 self.queued.retain(|queued| *queued != attempt);
                 self.core.handle(now, SiteEvent::Gone { attempt });
                 self.reports.push((attempt, Report::Withdrawn));
@@ -222,10 +230,14 @@ impl TestSite {
     fn act(&mut self, now: Time) {
         for action in self.core.poll_actions(now) {
             match action {
-                SiteAction::Accept { attempt, expected_wait_s } => self.reports.push((attempt, Report::Accepted { expected_wait_s })),
-                SiteAction::Refuse { attempt, cause, message } => self.reports.push((attempt, Report::Refused { cause, message })),
+                SiteAction::Accept { attempt, expected_wait_s } => {
+                    self.reports.push((attempt, Report::Accepted { expected_wait_s }))
+                }
+                SiteAction::Refuse { attempt, cause, message } => {
+                    self.reports.push((attempt, Report::Refused { cause, message }))
+                }
                 SiteAction::Expect { .. } => {}
-SiteAction::Submit { attempt, .. } => self.queued.push(attempt),
+                SiteAction::Submit { attempt, .. } => self.queued.push(attempt),
                 SiteAction::Drop { attempt } => self.reports.push((attempt, Report::Withdrawn)),
             }
         }

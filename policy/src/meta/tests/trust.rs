@@ -50,7 +50,8 @@ fn a_black_hole_takes_a_handful_of_jobs_and_is_probed_ever_less_often() {
         rig.run(5);
         assert_eq!(rig.started_at("hole"), 4);
         rig.run(195);
-        let probes: Vec<Time> = rig.starts.iter().filter(|(_, site, at)| site == "hole" && *at > 0).map(|it| it.2).collect();
+        let probes: Vec<Time> =
+            rig.starts.iter().filter(|(_, site, at)| site == "hole" && *at > 0).map(|it| it.2).collect();
         assert_eq!(probes, [10, 30, 70, 150]);
 
         rig.site("hole").fate = None;
