@@ -10,7 +10,7 @@ use super::MetaCore;
 use super::candidates::Seeker;
 use super::entry::Attempt;
 use crate::misfit::Misses;
-use crate::selection::{Ask, Candidate, Expected, SiteView};
+use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
 use crate::{Job, fit};
 
 /// A site's offer to a job, in numbers, for a workflow's policy.
@@ -44,9 +44,10 @@ impl MetaCore {
         let seeker = self.stranger(job);
         let (ask, candidates) =
             (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
-        let at_site = |clusters: &[Candidate]| {
+        let run = self.predict(job, seeker.user);
+let at_site = |clusters: &[Candidate]| {
             let times = |it: &Candidate| {
-                (it.expected_wait(&ask), self.predict(job, seeker.user, fit::speed(&it.view.shape, job)))
+                (it.expected_wait(&ask), run_on(it.view, job, run))
             };
             let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
             let end = now + Seconds::from(job.resources.walltime_s);
@@ -159,13 +160,13 @@ impl MetaCore {
     }
 
     fn prospect(&self, now: Time, seeker: Seeker, place: usize, view: &SiteView) -> SiteProspect {
-        let (site, job) = (&self.sites[place], seeker.job);
+        let (site, job, run) = (&self.sites[place], seeker.job, self.predict(seeker.job, seeker.user));
         let able = view
             .clusters
             .iter()
             .filter(|it| fit::could_run(&it.shape, job).is_ok() && self.reach.leads_to(&it.shape, job));
         let best = able
-            .map(|it| (view.expected_wait(now, it, job), self.predict(job, seeker.user, fit::speed(&it.shape, job))))
+            .map(|it| (view.expected_wait(now, it, job), run_on(it, job, run)))
             .min_by_key(|(wait, run)| wait + run);
         let mut misses = Misses::new(job);
         let shapes = view.clusters.iter().map(|cluster| &cluster.shape);
@@ -196,4 +197,9 @@ impl MetaCore {
             expected_run_s: best.map(|(_, run)| run),
         }
     }
+}
+
+/// How long a job takes on the cluster that takes `run` at speed 1.
+fn run_on(cluster: &ClusterView, job: &Job, run: Seconds) -> Seconds {
+    ((run as f64 / fit::speed(&cluster.shape, job)).ceil() as Seconds).min(job.resources.walltime_s.into())
 }

@@ -31,15 +31,14 @@ const ACCUSERS: usize = 2;
 impl MetaCore {
     /// The job's likely run time on a node of speed 1.
     pub fn predicted_run(&self, job: &Job) -> Seconds {
-        self.predict(job, self.shares.find_user(job), 1.0)
+        self.predict(job, self.shares.find_user(job))
     }
 
-    pub(super) fn predict(&self, job: &Job, user: Option<usize>, speed: f64) -> Seconds {
-        self.predictor.predict(&query(job, self.label(job, user), speed)).likely
+    pub(super) fn predict(&self, job: &Job, user: Option<usize>) -> Seconds { self.predictor.predict(&query(job, self.label(job, user), 1.0)).likely
     }
 
     pub(super) fn expect(&self, now: Time, job: &Job, user: Option<usize>) -> Expected {
-        let run = self.predict(job, user, 1.0);
+        let run = self.predict(job, user);
         if !self.strategy.rebinds() {
             return Expected { run, ..Expected::default() };
         }
