@@ -64,7 +64,7 @@ fn any_job() -> impl Strategy<Value = Job> {
     let requires =
         (option::of(word(["x86", "arm"])), option::of(word(["debian", "sles"])), option::of(1..3u32), features)
             .prop_map(|(arch, os, min_mhz, features)| {
-                Arc::new(Requirements { arch, os, min_mhz, features, sites: Vec::new() })
+                Arc::new(Requirements { arch, os, min_mhz, features, ..Requirements::default() })
             });
     (resources, option::of(requires)).prop_map(|(resources, requires)| Job {
         resources,

@@ -56,6 +56,7 @@ impl MetaCore {
         site.trials += usize::from(trial);
         site.unstarted.insert(id);
 
+        site.our_cpus += if placement == Placement::Opening { u64::from(cpus) } else { 0 };
         self.shares.open(entry.user, cpus, expected.run);
         if placement == Placement::QueuePlace {
             site.places.push((entry.user, cpus));
@@ -142,7 +143,7 @@ impl MetaCore {
         let cpus = entry.job.resources.total_cpus();
         if let Some(open) = entry.attempt_mut() {
             (open.started, open.withdrawing) = (Some(at), false);
-            self.sites[open.site].our_cpus += u64::from(cpus);
+            self.sites[open.site].our_cpus += if open.placement == Placement::Opening { 0 } else { u64::from(cpus) };
         }
         self.watch_run(now, id);
     }
@@ -232,7 +233,7 @@ impl MetaCore {
         let entry = self.jobs.get_mut(&id)?;
         let Whereabouts::Site(closed) = mem::replace(&mut entry.whereabouts, Whereabouts::Loose) else { return None };
         let site = &mut self.sites[closed.site];
-        if closed.started.is_some() {
+        if closed.started.is_some() || closed.placement == Placement::Opening {
             site.our_cpus -= u64::from(entry.job.resources.total_cpus());
         }
         site.trials -= usize::from(closed.trial);

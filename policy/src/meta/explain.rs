@@ -45,10 +45,8 @@ impl MetaCore {
         let (ask, candidates) =
             (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
         let run = self.predict(job, seeker.user);
-let at_site = |clusters: &[Candidate]| {
-            let times = |it: &Candidate| {
-                (it.expected_wait(&ask), run_on(it.view, job, run))
-            };
+        let at_site = |clusters: &[Candidate]| {
+            let times = |it: &Candidate| (it.expected_wait(&ask), run_on(it.view, job, run));
             let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
             let end = now + Seconds::from(job.resources.walltime_s);
             Some(Prospect {
@@ -107,6 +105,7 @@ let at_site = |clusters: &[Candidate]| {
         times: Option<(Time, Seconds)>,
         sites: Vec<SiteProspect>,
     ) -> Explanation {
+        let bound = self.waits.bound(job.resources.total_cpus(), job.resources.walltime_s.into());
         // A job that has outlived its prediction ends by its walltime.
         let finish = |(start, run)| {
             if start + run >= now { start + run } else { now.max(start + Seconds::from(job.resources.walltime_s)) }
@@ -116,7 +115,7 @@ let at_site = |clusters: &[Candidate]| {
             standing,
             expected_start: times.map(|(start, _)| start),
             expected_finish: times.map(finish),
-            wait_bound_s: None,
+            wait_bound_s: bound.map(|bound| bound.max(times.map_or(now, |(start, _)| start) - job.submitted)),
             sites,
         }
     }

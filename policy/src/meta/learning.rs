@@ -13,7 +13,7 @@ use super::entry::Attempt;
 use super::habits::Habits;
 use super::health::Backoff;
 use super::{MetaCore, Timer, shares};
-use crate::prediction::{Label, Query};
+use crate::prediction::{Label, Query, WaitBounds};
 use crate::selection::Expected;
 use crate::{Job, fit};
 
@@ -34,7 +34,8 @@ impl MetaCore {
         self.predict(job, self.shares.find_user(job))
     }
 
-    pub(super) fn predict(&self, job: &Job, user: Option<usize>) -> Seconds { self.predictor.predict(&query(job, self.label(job, user), 1.0)).likely
+    pub(super) fn predict(&self, job: &Job, user: Option<usize>) -> Seconds {
+        self.predictor.predict(&query(job, self.label(job, user), 1.0)).likely
     }
 
     pub(super) fn expect(&self, now: Time, job: &Job, user: Option<usize>) -> Expected {
@@ -60,6 +61,7 @@ impl MetaCore {
     pub(super) fn recall_run(&mut self, job: &Job, site: &SiteName, started: Time, ended: Time, ending: &Ending) {
         let (user, run) = (self.shares.user(job), (ended - started).max(0));
         self.shares.charge(user, ended, (run as f64).max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
+        record_wait(&mut self.waits, job, started);
         let mut speed = 1.0;
         if let Some(site) = self.site_places.get(site).map(|&site| &mut self.sites[site]) {
             site.note_run(ended, run, matches!(ending, Ending::Lost { .. }));
@@ -76,7 +78,10 @@ impl MetaCore {
     }
 
     pub(super) fn note_start(&mut self, now: Time, id: JobId, at: Time) {
-        let Some(open) = self.jobs.get(&id).and_then(|entry| entry.attempt()) else { return };
+        let Some((entry, open)) = self.jobs.get(&id).and_then(|entry| Some((entry, entry.attempt()?))) else { return };
+        if entry.retries_used == 0 {
+            record_wait(&mut self.waits, &entry.job, at);
+        }
         if open.placement == Placement::Opening {
             self.sites[open.site].confirm_opening();
         }
@@ -193,6 +198,10 @@ impl MetaCore {
     fn label(&self, job: &Job, user: Option<usize>) -> Label {
         user.map_or_else(|| shares::label(job), |user| self.shares.users[user].label)
     }
+}
+
+fn record_wait(waits: &mut WaitBounds, job: &Job, started: Time) {
+    waits.record(job.resources.total_cpus(), job.resources.walltime_s.into(), (started - job.submitted).max(0));
 }
 
 /// A run that was cut short from outside says nothing of the next.

@@ -43,7 +43,7 @@ use self::pool::Pool;
 pub use self::settings::MetaSettings;
 use self::shares::Shares;
 use self::site::Site;
-use crate::prediction::Predictor;
+use crate::prediction::{Predictor, WaitBounds};
 use crate::selection::{self, Strategy};
 
 /// A meta-broker's state machine. Give it events, then poll it.
@@ -53,6 +53,7 @@ pub struct MetaCore {
     strategy: Box<dyn Strategy>,
     predictor: Box<dyn Predictor>,
     typical_run: TypicalRun,
+    waits: WaitBounds,
     sites: Vec<Site>,
     site_places: FxHashMap<SiteName, usize>,
     /// Sites that may take a job that they would not have taken in the last pass.
@@ -94,6 +95,7 @@ impl MetaCore {
             strategy: selection::build(&settings),
             predictor: settings.prediction.build(),
             typical_run: TypicalRun::default(),
+            waits: WaitBounds::default(),
             shares: Shares::new(settings.half_life_s.into()),
             settings,
             sites: Vec::new(),

@@ -12,7 +12,7 @@ use super::candidates::Seeker;
 use super::entry::Entry;
 use super::pool::Head;
 use super::{MetaCore, Withdrawal};
-use crate::selection::{Ask, Candidate};
+use crate::selection::{Ask, Candidate, WIDE_CPUS};
 use crate::timeline::FOREVER;
 
 const FIRST_REVIEW_S: Time = 60;
@@ -41,8 +41,22 @@ impl MetaCore {
     /// Where the job should go now, if anywhere.
     pub(super) fn choose<'a>(&'a self, ask: &Ask, seeker: Seeker<'a>) -> Option<(Candidate<'a>, Placement)> {
         let mut candidates = self.candidates(ask.now, seeker);
-        candidates.retain(|candidate| !candidate.barred && self.strategy.admits(ask, candidate));
+        candidates.retain(|it| !it.barred && self.strategy.admits(ask, it) && (it.open || !self.yields(ask, it)));
         self.strategy.choose(ask, &candidates)
+    }
+
+    /// A site's queue serves its places in turn whatever the shares, so a job takes none beside one of a VO that is
+    /// further below its share. Narrow jobs, which do not starve without a place, yield to fellow users too.
+    fn yields(&self, ask: &Ask, candidate: &Candidate) -> bool {
+        let Some(user) = candidate.user else { return false };
+        let (now, shares, vo) = (ask.now, &self.shares, self.shares.users[user].vo);
+        candidate.places.iter().any(|&(holder, cpus)| match shares.users[holder].vo {
+            other if other != vo => shares.vo_standing(now, other) < shares.vo_standing(now, vo),
+            _ => {
+                let narrow = cpus.max(ask.job.resources.total_cpus()) < WIDE_CPUS;
+                narrow && holder != user && shares.user_usage(now, holder) < shares.user_usage(now, user)
+            }
+        })
     }
 
     fn list_fresh(&mut self, now: Time, agenda: &mut Agenda) {
@@ -144,7 +158,9 @@ impl MetaCore {
     }
 
     fn opening_elsewhere(&self, ask: &Ask, entry: &Entry, site: usize) -> Option<(usize, usize)> {
-        let mut candidates = self.candidates(ask.now, entry.into());
+        let (mut candidates, mishaps) =
+            (self.candidates(ask.now, entry.into()), &self.shares.users[entry.user].mishaps);
+        candidates.retain(|it| !mishaps.iter().any(|(at, backoff)| *at == it.site && backoff.is_tripped()));
         candidates.retain(|it| {
             it.open
                 && self.strategy.admits(ask, it)

@@ -46,7 +46,7 @@ pub struct Site {
     /// The user and CPUs of each job that holds a queue place.
     pub places: Vec<(usize, u32)>,
     pub quick_ends: Pace,
-    /// CPUs that our jobs run on.
+    /// CPUs that our jobs run on, or are about to.
     pub our_cpus: u64,
 
     /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
@@ -144,7 +144,7 @@ impl Site {
 
     /// Whether its openings are sure enough to give up a queue place for.
     pub fn is_trusted(&self, now: Time) -> bool {
-        self.miss_rate < MAX_MISS_RATE && self.lateness(now) == 0
+        self.miss_rate < MAX_MISS_RATE && !self.backoff.is_tripped() && self.lateness(now) == 0
     }
 
     /// A change in the site's load lifts the bars of earlier seconds. Returns whether some stay, until the next second.

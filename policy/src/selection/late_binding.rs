@@ -20,7 +20,7 @@ const CHOICE_RUNS: f64 = 0.5;
 /// No job waits for a place longer than this many typical runs.
 const MAX_RUNS: f64 = 4.0;
 /// A job of this many CPUs is wide: it cannot count on an opening, however it is ranked.
-const WIDE_CPUS: u32 = 8;
+pub const WIDE_CPUS: u32 = 8;
 /// Places that one user may hold at one site: for wide jobs, and in all.
 const WIDE_PLACES: usize = 16;
 const MAX_PLACES: usize = 256;

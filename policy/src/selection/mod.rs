@@ -19,6 +19,7 @@ use strum::{Display, EnumString, VariantArray, VariantNames};
 
 pub use self::best_rank::RankFactors;
 pub use self::late_binding::LateBinding;
+pub(crate) use self::late_binding::WIDE_CPUS;
 pub(crate) use self::view::{ClusterView, SiteView};
 use crate::Job;
 use crate::meta::MetaSettings;

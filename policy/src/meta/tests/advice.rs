@@ -71,7 +71,7 @@ fn the_wait_bound_comes_from_past_waits() {
         rig.submit(job(2 * number + 1, "a/ada", 1), 5);
         rig.run(10);
     }
-    assert_eq!(rig.meta.dry_run(rig.now, &job(0, "a/ada", 1)).wait_bound_s, Some(5));
+    assert_eq!(rig.meta.dry_run(rig.now, &Job { submitted: rig.now, ..job(0, "a/ada", 1) }).wait_bound_s, Some(5));
 }
 
 /// Three federations in a ring, each showing itself to the one before. Only the last has a site.
