@@ -6,9 +6,9 @@ mod hardware;
 pub(crate) mod link;
 mod needs;
 mod site;
-pub(crate) mod world;
 #[cfg(test)]
 mod tests;
+pub(crate) mod world;
 
 use std::time::Duration;
 
