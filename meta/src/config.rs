@@ -13,6 +13,7 @@ use serde::Deserialize;
 use url::Url;
 
 use crate::auth::IssuerConfig;
+use crate::comparison::Simulator;
 use crate::files::FilesConfig;
 use crate::tes::TesConfig;
 use crate::workflows::WorkflowSettings;
@@ -38,6 +39,9 @@ pub struct Config {
     pub tes: TesConfig,
     /// The federations that this one joins, each under a name of its admin's choosing.
     pub peers: BTreeMap<SiteName, PeerConfig>,
+    /// For the dashboard's comparison of policies. The program sets it, not the file.
+    #[serde(skip)]
+    pub simulator: Option<Simulator>,
 }
 
 /// A `[peers.NAME]` table: another federation that may send jobs to this one.

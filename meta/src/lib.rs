@@ -7,6 +7,7 @@
 mod app;
 mod arrays;
 mod auth;
+mod comparison;
 mod config;
 mod dashboard;
 mod engine;
@@ -24,6 +25,7 @@ mod tes;
 mod watchers;
 mod workflows;
 
+pub use self::comparison::{Score, Simulator};
 pub use self::config::{Config, Limits, PeerConfig, Retention};
 pub use self::files::FilesConfig;
 pub use self::service::{ADMIN_TOKEN_FILE, start};

@@ -1,6 +1,7 @@
 //! The Gridmoot simulator: traces, virtual time and reports round the production policies.
 
 pub mod cluster;
+pub mod export;
 pub mod federation;
 pub mod generator;
 pub mod metrics;

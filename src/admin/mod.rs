@@ -1,6 +1,7 @@
 //! `gridmoot admin`: the commands of a federation's admins.
 
 mod audit;
+mod export;
 mod peer;
 mod site;
 mod token;
@@ -39,6 +40,8 @@ enum Command {
     Token(token::Command),
     /// List what admins and operators have changed, newest first
     Audit(audit::Args),
+    /// Write the sites and their jobs as a scenario, for what-if runs in the simulator
+    Export(export::Args),
 }
 
 impl Args {
@@ -48,6 +51,7 @@ impl Args {
             Command::Site(command) => command.run(&client, self.format).await,
             Command::Peer(command) => command.run(&client, self.format).await,
             Command::Audit(args) => args.run(&client, self.format).await,
+            Command::Export(args) => args.run(&client, self.format).await,
             Command::Vo(command) => command.run(&client, self.format).await,
             Command::Token(command) => command.run(&client, self.format).await,
         }

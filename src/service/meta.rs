@@ -44,6 +44,7 @@ impl Args {
         config.listen.tls_key = self.tls_key.or(config.listen.tls_key);
         config.listen.behind_proxy |= self.behind_proxy;
         config.database.url = self.database_url.or(config.database.url);
+        config.simulator = Some(super::comparison::simulate);
         super::run("gridmoot-meta", async { Ok(gridmoot_meta::start(config).await?.1) })
     }
 }

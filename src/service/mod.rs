@@ -1,7 +1,7 @@
 //! The commands that run until they are stopped.
 
+pub mod comparison;
 pub mod meta;
-
 pub mod node;
 pub mod runner;
 pub mod site;

@@ -109,6 +109,7 @@ async fn start_meta(port: u16, dir: &Path, postgres: &PrivatePostgres) -> Result
         dir: dir.join("meta"),
         listen: ListenConfig::loopback(port),
         database: database(postgres, "meta").await?,
+        simulator: Some(crate::service::comparison::simulate),
         ..Default::default()
     })
     .await

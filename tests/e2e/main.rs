@@ -9,6 +9,7 @@ mod cluster;
 mod crashes;
 mod dashboard;
 mod deploy;
+mod export;
 mod failover;
 mod files;
 mod jobs;

@@ -15,6 +15,7 @@ use crate::auth::Caller;
 pub const HTML: &str = "text/html; charset=utf-8";
 pub const LOGO: PreEscaped<&str> = PreEscaped(include_str!("logo.svg"));
 const RELOAD_S: u32 = 10;
+const AWAIT_S: u32 = 2;
 
 static STYLE: LazyLock<String> = LazyLock::new(|| [gridmoot_plot::STYLE, include_str!("style.css")].concat());
 /// It changes with the stylesheet, so that browsers may keep that for good.
@@ -46,11 +47,19 @@ pub struct Page {
     body: Markup,
     status: StatusCode,
     is_changing: bool,
+    is_awaiting: bool,
 }
 
 impl Page {
     pub fn new(caller: Option<&Caller>, title: impl ToString, body: Markup) -> Self {
-        Self { caller: caller.cloned(), title: title.to_string(), body, status: StatusCode::OK, is_changing: false }
+        Self {
+            caller: caller.cloned(),
+            title: title.to_string(),
+            body,
+            status: StatusCode::OK,
+            is_changing: false,
+            is_awaiting: false,
+        }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -60,6 +69,11 @@ impl Page {
     /// Such a page offers to reload itself.
     pub fn changing(self, is_changing: bool) -> Self {
         Self { is_changing, ..self }
+    }
+
+    /// Such a page reloads itself unasked.
+    pub fn awaiting(self, is_awaiting: bool) -> Self {
+        Self { is_awaiting, ..self }
     }
 
     fn sections(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -72,6 +86,7 @@ impl Page {
             ("/workflows", "Workflows", is_owner),
             ("/usage", "Usage", is_person),
             ("/predictions", "Predictions", is_owner),
+            ("/policies", "Policies", caller.is_some_and(|caller| caller.admin().is_ok())),
             ("/docs", "API", true),
         ]
         .into_iter()
@@ -140,8 +155,8 @@ impl Responder for Page {
             }
         };
         let mut response = HttpResponse::build(self.status);
-        if is_live {
-            response.insert_header(("refresh", RELOAD_S));
+        if is_live || self.is_awaiting {
+            response.insert_header(("refresh", if is_live { RELOAD_S } else { AWAIT_S }));
         }
         response.content_type(HTML).body(document.into_string())
     }

@@ -7,6 +7,7 @@ pub mod audit;
 pub mod batch;
 pub mod blobs;
 pub mod census;
+pub mod comparison;
 pub mod forecasts;
 pub mod jobs;
 pub mod lease;

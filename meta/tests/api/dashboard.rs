@@ -117,6 +117,7 @@ async fn each_role_sees_only_its_own_and_users_text_stays_text() {
         (&flow, [1, 1, 403, 404]),
         ("/usage", [1, 1, 1, 0]),
         ("/predictions", [0, 0, 403, 0]),
+        ("/policies", [0, 403, 403, 403]),
         ("/sites/south", [0, 0, 404, 0]),
         ("/jobs?name=%22%3E%3Cscript%3E&state=%3Cscript%3E", [400; 4]),
     ];

@@ -12,7 +12,7 @@ use crate::support::{Federation, ended, eventually, folder, reaches, shell, subm
 const MARKUP: &str = "<script>alert(1)</script>";
 
 #[tokio::test]
-async fn a_member_signs_in_finds_a_job_follows_its_log_and_cancels_it() {
+async fn a_member_finds_follows_and_cancels_a_job_and_an_admin_compares_policies() {
     if which::which("chromedriver").is_err() {
         return eprintln!("skipped: chromedriver is not installed");
     }
@@ -60,5 +60,12 @@ async fn a_member_signs_in_finds_a_job_follows_its_log_and_cancels_it() {
     }
     browser.click("form[action='/sign-out'] button").await;
     browser.shows("Sign in to Gridmoot").await;
+
+    let token = read_secret(&federation.private("gridmoot/meta/admin.token")).unwrap();
+    browser.type_into("#token", &format!("{token}{ENTER}")).await;
+    browser.shows("Signed in as admin").await;
+    browser.open(&format!("{url}policies")).await;
+    browser.click("form[action='/policies'] button").await;
+    assert!(browser.shows("Mean slowdown of 1 job").await.contains("least-loaded"));
     assert_eq!(browser.quit().await, Vec::<serde_json::Value>::new());
 }

@@ -4,6 +4,7 @@ mod job;
 mod jobs;
 mod log;
 mod overview;
+mod policies;
 mod predictions;
 mod reference;
 mod sites;
@@ -18,6 +19,6 @@ const PAGE: u32 = 50;
 pub fn mount(config: &mut ServiceConfig) {
     config
         .service((overview::show, sites::list, sites::show, usage::show, predictions::show, reference::show))
-        .service((jobs::list, job::show, job::cancel, log::show))
+        .service((jobs::list, job::show, job::cancel, log::show, policies::show, policies::compare))
         .service((workflows::list, workflows::show, workflows::cancel));
 }
