@@ -1,6 +1,7 @@
 //! The broker's dealings with a spool. Jobs can write there, so each is done with the rights of the job's account,
 //! follows no link, waits on nothing and reads a bounded amount.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +12,6 @@ use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogStream;
 use gridmoot_api::limits::LOG_BYTES;
-use strum::IntoEnumIterator;
 use uuid::Uuid;
 
 use super::records::printable;
@@ -135,8 +135,13 @@ impl Workplace {
     /// Removes all that `attempts` have left. This can take long.
     pub fn clean(&self, attempts: &[AttemptId]) -> io::Result<()> {
         let remains = |removed: io::Result<()>| removed.is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
+        if attempts.is_empty() {
+            return Ok(());
+        }
+        // Most attempts have few of the parts, and removing even a missing file locks the runners out of the folder.
+        let (present, doomed) = (self.list()?, HashSet::<&AttemptId>::from_iter(attempts));
         let trees: Vec<PathBuf> = self.account.with_file_access(|| {
-            let files = attempts.iter().flat_map(|&attempt| Part::iter().map(move |part| (attempt, part)));
+            let files = present.into_iter().filter(|(attempt, _)| doomed.contains(attempt));
             let files = files.map(|(attempt, part)| self.spool.file(attempt, part));
             let folders = attempts.iter().map(|&attempt| self.spool.job_folder(attempt));
             let files = files.filter(|file| remains(fs::remove_file(file)));

@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogStream;
 use nix::fcntl::OFlag;
-use strum::{EnumIter, EnumString, IntoStaticStr};
+use strum::{EnumString, IntoStaticStr};
 
 pub use self::broker_side::{Progress, Workplace};
 pub use self::headway::Headway;
@@ -27,7 +27,7 @@ pub(crate) use self::patient::PatientFile;
 pub use self::records::{ExitRecord, Ticket};
 
 /// One of an attempt's files. Its name is the attempt's tag, a dot, and this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Part {
     /// The job, waiting for a runner.
