@@ -14,8 +14,8 @@ use uuid::Uuid;
 
 use super::tasks::Pending;
 
-/// After three missed heartbeats a node gets no new jobs.
-pub const SILENT_AFTER: Duration = Duration::from_secs(6);
+/// A node that has not called for this long gets no new jobs.
+pub const SILENT_AFTER: Duration = Duration::from_secs(15);
 
 /// What outlasts a restart of the broker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use actix_web::body::SizedStream;
+use actix_web::http::StatusCode;
 use actix_web::web::{self, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
+use futures_util::TryStreamExt;
+use gridmoot_api::files::transfer::{self, TransferError};
 use gridmoot_api::limits::JOB_BYTES;
+use gridmoot_node::spool::Part;
 use gridmoot_platform::http::{HttpError, read_json};
 
 use super::Cluster;
@@ -23,6 +28,8 @@ pub fn configure(routes: &mut ServiceConfig, cluster: Arc<Cluster>) {
         .app_data(Data::from(cluster))
         .route("/v1/node/heartbeat", web::post().to(heartbeat))
         .route("/v1/node/runs/{run}/{what}", web::post().to(run))
+        .route("/v1/node/runs/{run}/inbox/{name}", web::get().to(from_inbox))
+        .route("/v1/node/runs/{run}/outbox/{name}", web::put().to(to_outbox))
         .route("/v1/node/answers/{task}", web::post().to(answer))
         .route("/v1/node/launches", web::post().to(launch))
         .route("/v1/cluster", web::get().to(status))
@@ -52,18 +59,43 @@ async fn heartbeat(cluster: Data<Cluster>, request: HttpRequest, body: Payload) 
     ok(cluster.heartbeat(node, read_json(&request, body, HEARTBEAT_BYTES).await?).await?)
 }
 
+fn run_of(cluster: &Cluster, request: &HttpRequest) -> Result<RunOn, HttpError> {
+    Ok(RunOn { node: cluster.node(request)?, id: segment(request, "run")? })
+}
+
 async fn run(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
-    let run = RunOn { node: cluster.node(&request)?, id: segment(&request, "run")? };
+    let run = run_of(&cluster, &request)?;
     to_its_end(async move {
         match request.match_info().query("what") {
             "claim" => ok(cluster.claim(run, read_json(&request, body, NODE_BODY_BYTES).await?).await?),
             "log" => ok(cluster.take_log(run, read_json(&request, body, NODE_BODY_BYTES).await?)?),
             "progress" => ok(cluster.take_headway(run, read_json(&request, body, NODE_BODY_BYTES).await?)?),
+            "inbox" => ok(cluster.workplace_of(run)?.parcels(run.id, Part::Inbox).names()),
             "end" => ok(cluster.take_end(run, read_json(&request, body, NODE_BODY_BYTES).await?).await?),
             other => Err(HttpError::not_found(format!("a run has no {other}"))),
         }
     })
     .await
+}
+
+async fn from_inbox(cluster: Data<Cluster>, request: HttpRequest) -> Answer {
+    let (run, name) = (run_of(&cluster, &request)?, request.match_info().query("name"));
+    let (file, size) = cluster.workplace_of(run)?.parcels(run.id, Part::Inbox).open(name).map_err(unmovable)?;
+    Ok(HttpResponse::Ok().body(SizedStream::new(size, transfer::chunks(file))))
+}
+
+async fn to_outbox(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
+    let (run, name) = (run_of(&cluster, &request)?, request.match_info().query("name"));
+    let workplace = cluster.workplace_of(run)?;
+    let outbox = workplace.parcels(run.id, Part::Outbox);
+    let draft = outbox.make().and_then(|()| outbox.draft(name)).map_err(unmovable)?;
+    let saved = transfer::save(body.map_err(TransferError::transient), draft).await;
+    saved.map_err(|error| if error.is_transient { HttpError::unavailable(error) } else { unmovable(error) })?;
+    ok(outbox.keep(name).map_err(unmovable)?)
+}
+
+fn unmovable(cause: impl std::fmt::Display) -> HttpError {
+    HttpError::new(StatusCode::CONFLICT, format!("the site broker cannot move a file: {cause}"))
 }
 
 async fn answer(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {

@@ -62,7 +62,7 @@ impl Work {
         let (vo, spec) = (&self.batch.vo, &self.ticket.spec);
         let app = match &spec.app {
             Some(app) => label(&(vo, app)),
-            None => label(&(vo, spec.command.first(), spec.resources.walltime_s)),
+            None => label(&(vo, spec.first_command().first(), spec.resources.walltime_s)),
         };
         let requires = Requirements { features: self.batch.features.clone(), ..spec.requires.clone() };
         Job { app, requires, ..job_of(&self.batch, submitted) }

@@ -2,6 +2,7 @@
 //! back what the runners write. It decides nothing, needs no shared file system, and its jobs outlive it.
 
 mod exec;
+mod files;
 mod folder;
 pub mod launcher;
 mod machine;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use gridmoot_api::client::ClientError;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogStream;
 use gridmoot_api::name::NodeName;
@@ -16,7 +17,7 @@ use uuid::Uuid;
 use super::folder::Mark;
 use super::protocol::{CHUNK_BYTES, Claim, End};
 use super::{Shared, launcher};
-use crate::spool::{Progress, Workplace};
+use crate::spool::{Part, Progress, Workplace};
 
 /// Logs are looked at often at first, and less often as a job runs on.
 const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(500));
@@ -32,8 +33,12 @@ pub struct Run {
 
 impl Run {
     pub async fn follow(self) {
-        let end = self.see_through().await.unwrap_or_else(|error| End::Unrecorded { cause: format!("{error:#}") });
-        // A broker that has just restarted may not know of a launch yet, and will list it again.
+        let end = match self.see_through().await {
+            Ok(end) => end,
+            // The broker lists the run again if it still wants it, as it does a launch after a restart.
+            Err(error) if error.is::<ClientError>() => return,
+            Err(error) => End::Unrecorded { cause: format!("{error:#}") },
+        };
         if self.shared.executor.runner(self.id).is_none()
             && let Err(error) = self.call::<()>("end", &end).await
         {
@@ -50,6 +55,19 @@ impl Run {
         if executor.runner(id).is_none() && self.workplace.progress(id)? == Progress::Waiting {
             executor.start(id, self.workplace.clone());
         }
+        // The runner may give up, or be cancelled, while its inbox fills.
+        tokio::select! {
+            relayed = self.relay() => relayed?,
+            Err(error) = self.fill_inbox() => return Err(error),
+        }
+        self.send_outbox().await?;
+        let cause = || self.workplace.notes(id).unwrap_or_else(|| "its runner vanished".into());
+        Ok(self.workplace.exit_record(id, seal).map_or_else(|| End::Unrecorded { cause: cause() }, End::Recorded))
+    }
+
+    /// Sends logs and reports until the runner is done.
+    async fn relay(&self) -> Result<()> {
+        let (id, executor) = (self.id, &self.shared.executor);
         let (began, mut departures) = (Instant::now(), self.shared.departures.clone());
         let (mut offsets, mut headway) = ([(LogStream::Stdout, 0), (LogStream::Stderr, 0)], None);
         loop {
@@ -58,7 +76,7 @@ impl Run {
                 self.send_log(*stream, offset, is_over).await?;
             }
             if is_over {
-                break;
+                return Ok(());
             }
             if let Some(news) = self.workplace.headway(id).filter(|news| headway != Some(*news)) {
                 self.call::<()>("progress", headway.insert(news)).await?;
@@ -66,8 +84,6 @@ impl Run {
             let pause = (began.elapsed() / 10).clamp(LOOK_EVERY.0, LOOK_EVERY.1);
             tokio::time::timeout(pause, departures.changed()).await.ok();
         }
-        let cause = || self.workplace.notes(id).unwrap_or_else(|| "its runner vanished".into());
-        Ok(self.workplace.exit_record(id, seal).map_or_else(|| End::Unrecorded { cause: cause() }, End::Recorded))
     }
 
     /// The mark is written before any runner is, so a run without one has never started here.
@@ -78,6 +94,9 @@ impl Run {
             launcher::equip(&self.shared, self.id, &gang, &mut ticket.spec.env).await?;
         }
         self.workplace.prepare()?;
+        if crate::staging::has_inbox(&ticket.spec) {
+            self.workplace.parcels(self.id, Part::Inbox).make()?;
+        }
         self.workplace.issue(self.id, &ticket)?;
         self.shared.folder.mark(self.id, &Mark { job: self.job, vo: ticket.vo, seal: ticket.seal })?;
         Ok(ticket.seal)
@@ -95,7 +114,7 @@ impl Run {
         }
     }
 
-    async fn call<T: DeserializeOwned>(&self, what: &str, body: &impl Serialize) -> Result<T> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, what: &str, body: &impl Serialize) -> Result<T> {
         self.shared.uplink.post(&["runs", &self.id.to_string(), what], body).await
     }
 }

@@ -6,6 +6,7 @@
 
 mod broker_side;
 mod headway;
+mod parcels;
 mod patient;
 mod records;
 mod stand_in;

@@ -2,8 +2,10 @@
 
 use gridmoot_api::job::LogStream;
 use gridmoot_api::spec::JobSpec;
+use serde_json::json;
 
 use super::lab::{Lab, NODES, list};
+use crate::files::{job, kept, upload};
 use crate::support::{ended, eventually, log, output, shell, until_exists};
 
 #[tokio::test]
@@ -11,7 +13,10 @@ async fn jobs_outlive_restarts_and_a_partition_that_heals() {
     let Some(mut lab) = Lab::up("1h", &[]).await else { return };
     let [gate, starts, over] = ["gate", "starts", "over"].map(|name| lab.federation.shared(name));
     let waiting = format!("echo >> {}; echo before; {}; echo after", starts.display(), until_exists(&gate));
-    let restarted = lab.start_on("n1", &waiting).await;
+    let input = vec![7; 3 << 20];
+    let blob = upload(&lab.federation.member, input.clone()).await.sha256;
+    let files = json!({"inputs": [{"path": "in", "blob": blob}], "outputs": [{"path": "out"}], "requires": {"features": ["n1"]}});
+    let restarted = lab.start(&job(&format!("{waiting}; cp in out"), files)).await;
     let cut_off = lab.start_on("n2", &format!("{waiting}; touch {}", over.display())).await;
     let mut spanning = shell(&format!("set -- $GRIDMOOT_NODES; $GRIDMOOT_LAUNCHER $4 \"{waiting}\""));
     spanning.resources.nodes = 4;
@@ -24,6 +29,7 @@ async fn jobs_outlive_restarts_and_a_partition_that_heals() {
     lab.until_state("n2", "silent").await;
     std::fs::write(&gate, "").unwrap();
     assert_eq!(output(&lab.federation.member, restarted).await, "before\nafter\n");
+    assert!(kept(&lab.federation.member, restarted, "out").await.into_bytes() == input);
     eventually("the job ends behind the cut", async || over.exists().then_some(())).await;
 
     lab.set_link("n2", true);
@@ -38,7 +44,7 @@ async fn jobs_outlive_restarts_and_a_partition_that_heals() {
 
 #[tokio::test]
 async fn the_jobs_of_a_lost_node_fail_or_run_again_and_are_ended_if_it_returns() {
-    let Some(lab) = Lab::up("15s", &[]).await else { return };
+    let Some(lab) = Lab::up("20s", &[]).await else { return };
     let member = &lab.federation.member;
     lab.cluster(&["drain", "n2,n3,n4"]).ok();
     let retried = JobSpec { retries: 1, ..shell("echo $GRIDMOOT_NODE; [ $GRIDMOOT_NODE != n1 ] || exec sleep 600") };

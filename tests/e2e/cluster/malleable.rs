@@ -6,7 +6,6 @@ use gridmoot_api::job::LogStream;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
 
-use super::lab::{Lab, NODES};
 use crate::support::{Federation, eventually, log, output, shell, submit, until_exists};
 
 /// Two workers take turns under one lock, so a second CPU gains nothing. Once `$1` exists, the job reports the
@@ -35,7 +34,7 @@ async fn printed_pid(member: &Client, id: JobId) -> Pid {
 }
 
 /// The site must have two CPUs to give, on one node.
-async fn a_cpu_moves_to_the_waiting_job_and_back(federation: &Federation) {
+pub async fn a_cpu_moves_to_the_waiting_job_and_back(federation: &Federation) {
     if mask(Pid::this()).len() < 2 {
         return eprintln!("skipped, as it needs two CPUs: moving a CPU between jobs");
     }
@@ -64,20 +63,13 @@ async fn a_cpu_moves_to_the_waiting_job_and_back(federation: &Federation) {
 }
 
 #[tokio::test]
-async fn a_poorly_scaling_job_gives_up_a_cpu_on_one_machine() {
-    a_cpu_moves_to_the_waiting_job_and_back(&Federation::up(1, 2).await).await;
+async fn reports_move_cpus_and_expected_ends_on_one_machine() {
+    let federation = Federation::up(1, 2).await;
+    a_cpu_moves_to_the_waiting_job_and_back(&federation).await;
+    a_report_moves_the_end_that_the_meta_broker_expects(&federation).await;
 }
 
-#[tokio::test]
-async fn a_poorly_scaling_job_gives_up_a_cpu_on_an_agent() {
-    let Some(lab) = Lab::up("1h", &[]).await else { return };
-    lab.cluster(&["drain", &NODES[1..].join(",")]).ok();
-    a_cpu_moves_to_the_waiting_job_and_back(&lab.federation).await;
-}
-
-#[tokio::test]
-async fn a_report_of_progress_moves_the_end_that_the_meta_broker_expects() {
-    let federation = Federation::up(1, 1).await;
+async fn a_report_moves_the_end_that_the_meta_broker_expects(federation: &Federation) {
     let [first, gate] = ["first", "gate"].map(|name| federation.shared(name));
     let report = |done| format!(r#"echo {done} > "$GRIDMOOT_PROGRESS""#);
     let (early, late) = (report("0.0000001"), report("90%"));

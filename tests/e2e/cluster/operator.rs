@@ -13,7 +13,7 @@ use crate::support::{ended, output, refusal, run, shell, submit};
 async fn an_operator_sees_and_steers_four_nodes_as_one_system() {
     let Some(lab) = Lab::up("1h", &[]).await else { return };
     commands_run_where_allowed_and_like_output_is_folded(&lab);
-    drained_nodes_get_no_jobs(&lab).await;
+    jobs_share_the_one_node_that_is_not_drained(&lab).await;
     jobs_are_listed_guarded_and_killed(&lab).await;
     tokens_open_only_their_own_doors(&lab);
     let audit = lab.cluster(&["audit"]).ok();
@@ -42,11 +42,12 @@ fn commands_run_where_allowed_and_like_output_is_folded(lab: &Lab) {
     assert!(lab.cluster(&["exec", "--nodes", "n9", "true"]).failure().contains("there is no node n9"));
 }
 
-async fn drained_nodes_get_no_jobs(lab: &Lab) {
+async fn jobs_share_the_one_node_that_is_not_drained(lab: &Lab) {
     lab.cluster(&["drain", "n1,n2,n3", "--reason", "new disks"]).ok();
     assert_eq!(lab.cluster(&["status"]).ok().matches("new disks").count(), 3);
     let id = submit(&lab.federation.member, &shell("echo $GRIDMOOT_NODE $(hostname) $(id -un)")).await;
     assert_eq!(output(&lab.federation.member, id).await, "n4 n4 nobody\n");
+    super::malleable::a_cpu_moves_to_the_waiting_job_and_back(&lab.federation).await;
     lab.cluster(&["resume", "n1", "n2", "n3"]).ok();
     lab.until_all_are_up().await;
 }

@@ -24,11 +24,16 @@ async fn hosts(lab: &Lab, spec: &JobSpec) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn an_mpi_job_gets_all_its_nodes_at_once_and_reaches_no_others() {
-    let Some(lab) = Lab::up("1h", &[]).await else { return };
+async fn open_mpi_runs_across_agents_and_is_mapped_by_latency() {
+    let Some(lab) = Lab::up("1h", &["delays=40 0 40 0"]).await else { return };
+    a_job_gets_all_its_nodes_at_once_and_reaches_no_others(&lab).await;
+    a_profiled_program_is_mapped_away_from_slow_links(&lab).await;
+}
+
+async fn a_job_gets_all_its_nodes_at_once_and_reaches_no_others(lab: &Lab) {
     let (member, gate) = (&lab.federation.member, lab.federation.shared("gate"));
     let blocker = lab.start_on("n3", &format!("echo started; {}", until_exists(&gate))).await;
-    let id = submit(member, &mpi(&lab, 4, 2, "", "halo 5")).await;
+    let id = submit(member, &mpi(lab, 4, 2, "", "halo 5")).await;
 
     let mut pair = shell("for node in n1 n2 n3 n4; do $GRIDMOOT_LAUNCHER $node 'id -un; exit 3' 2>&1; echo $?; done");
     pair.resources.nodes = 2;
@@ -46,13 +51,11 @@ async fn an_mpi_job_gets_all_its_nodes_at_once_and_reaches_no_others() {
     assert!((report["heat"].as_f64().unwrap() - 28.0).abs() < 0.05, "{report}");
 }
 
-#[tokio::test]
-async fn a_profiled_program_is_mapped_away_from_slow_links() {
-    let Some(lab) = Lab::up("1h", &["delays=25 0 25 0"]).await else { return };
+async fn a_profiled_program_is_mapped_away_from_slow_links(lab: &Lab) {
     let member = &lab.federation.member;
     let [log, profile, ranks] =
         ["log", "profile", "ranks"].map(|name| lab.federation.shared(name).display().to_string());
-    let monitored = mpi(&lab, 2, 1, "--mca pml_monitoring_enable 1 --mca pml_monitoring_enable_output 1", "halo 5");
+    let monitored = mpi(lab, 2, 1, "--mca pml_monitoring_enable 1 --mca pml_monitoring_enable_output 1", "halo 5");
     std::fs::write(&log, output(member, submit(member, &monitored).await).await).unwrap();
     std::fs::write(&profile, lab.cluster(&["profile", "import", &log]).ok()).unwrap();
     assert!(lab.cluster(&["map", &profile, "--on", "n1,n2"]).failure().contains("run `gridmoot cluster calibrate`"));
@@ -61,15 +64,15 @@ async fn a_profiled_program_is_mapped_away_from_slow_links() {
     assert_eq!(list(&calibration, "links").count(), 6);
     // Load only ever adds to a latency.
     let slowest = list(&calibration, "links").find(|link| link["nodes"] == json!(["n1", "n3"])).unwrap();
-    assert!(slowest["latency_s"].as_f64().unwrap() >= 0.045, "{calibration}");
+    assert!(slowest["latency_s"].as_f64().unwrap() >= 0.075, "{calibration}");
 
     let mapping = lab.cluster(&["map", &profile, "--per-node", "1", "--rankfile", &ranks, "--json"]).json();
     let chosen: Vec<&str> = list(&mapping, "ranks").map(|seat| seat["node"].as_str().unwrap()).collect();
     assert!(chosen == ["n2", "n4"] || chosen == ["n4", "n2"], "{mapping}\n{calibration}");
-    assert_eq!(hosts(&lab, &mpi(&lab, 4, 1, &format!("--rankfile {ranks}"), "halo 5")).await, chosen);
+    assert_eq!(hosts(lab, &mpi(lab, 4, 1, &format!("--rankfile {ranks}"), "halo 5")).await, chosen);
 
     lab.cluster(&["profile", "set", "heat", &profile]).ok();
-    let mut placed = hosts(&lab, &JobSpec { app: Some("heat".into()), ..mpi(&lab, 2, 1, "", "halo 5") }).await;
+    let mut placed = hosts(lab, &JobSpec { app: Some("heat".into()), ..mpi(lab, 2, 1, "", "halo 5") }).await;
     placed.sort();
     assert_eq!(placed, ["n2", "n4"]);
 }

@@ -11,11 +11,9 @@ use crate::cluster::plan::{Class, Plan, Slot};
 use crate::cluster::waiting::Standing;
 
 /// A job may be passed over for this many of its own run times,
-const PATIENCE_IN_RUNS: f64 = 10.0;
+const PATIENCE_IN_RUNS: f64 = 20.0;
 /// but within these bounds.
-const PATIENCE: (Seconds, Seconds) = (3_600, 86_400);
-/// On average, half of a job's run lies before the start of a job that it holds up.
-const DELAY_WEIGHT: f64 = 0.5;
+const PATIENCE: (Seconds, Seconds) = (21_600, 86_400);
 /// Keeps the price of a class finite.
 const BUSIEST: f64 = 0.9;
 
@@ -53,7 +51,7 @@ impl<K: Key> Place<K> for FromHistory {
                 .iter()
                 .flat_map(|&node| plan.classes.iter().find(|class| class.label == plan.nodes[node].class));
             (slot.end() - plan.now) as f64
-                + DELAY_WEIGHT * classes.map(price).sum::<f64>() * f64::from(slot.cpus) * slot.duration as f64
+                + classes.map(price).sum::<f64>() * f64::from(slot.cpus) * slot.duration as f64
         };
         slots.min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
