@@ -23,7 +23,11 @@ impl<K: Key> Backfill<K> for Conservative {
         self.protect(round);
         let is_stale = self.promises.len() < promised || self.promises.iter().any(|(_, span)| span.start < now);
         if round.cluster.was_disturbed || is_stale {
+            let is_overbooked = round.cluster.timeline.is_overbooked();
             self.promises.retain_mut(|(place, span)| {
+                if !is_overbooked && span.start >= now && !round.cluster.timeline.could_move_up(*span) {
+                    return true;
+                }
                 round.release(*span);
                 round.reserve_earliest(*place).map(|moved| *span = moved).is_some()
             });

@@ -14,22 +14,22 @@ const HOUR: Seconds = 3600;
 /// A job is owed a reservation after this long, plus so many times its predicted run, up to a limit.
 const LEAST_PATIENCE: Seconds = 6 * HOUR;
 const PATIENCE_PER_RUN: Seconds = 12;
-const MOST_PATIENCE: Seconds = 48 * HOUR;
+const MOST_PATIENCE: Seconds = 72 * HOUR;
 /// The oldest job is guarded by walltimes from the first of these ages, so that nothing delays it beyond the second.
-const GUARDED_FROM: Seconds = 84 * HOUR;
+const GUARDED_FROM: Seconds = 72 * HOUR;
 const GUARANTEED_BY: Seconds = 96 * HOUR;
 /// Where all jobs are short, hours are too long: the oldest is owed each promise after this many of their runs.
 const PACES: Seconds = 10;
 const GUARDED_PACES: Seconds = 30;
 /// An express job may delay a reservation. It runs no longer than this, and uses no more than the cluster gives in that.
-const EXPRESS_RUN: Seconds = 1800;
+const EXPRESS_RUN: Seconds = 900;
 const EXPRESS_WORK: Seconds = 300;
 /// While short jobs keep coming, one CPU in this many is not given to long jobs.
 const HEADROOM: i64 = 50;
 const SHORT_RUN: Seconds = 600;
 const LONG_RUN: Seconds = HOUR;
 /// A job with more than one CPU in this many may use the headroom, or it would fit too seldom.
-const WIDE: i64 = 4;
+const WIDE: i64 = 16;
 
 #[derive(Default)]
 pub struct Predictive {

@@ -96,12 +96,28 @@ impl Timeline {
 
     /// Whether `need` stays free for `duration` from now.
     pub fn fits_now(&self, need: Amount, duration: Seconds) -> bool {
-        self.first_fit(need, duration, self.now).is_some()
+        self.first_fit(need, duration, self.now, FOREVER).is_some()
     }
 
     /// The first time from which `need` stays free for `duration`; `None` if it is more than there will ever be.
     pub fn earliest_fit(&self, need: Amount, duration: Seconds) -> Option<Time> {
-        self.first_fit(need, duration, FOREVER)
+        self.first_fit(need, duration, FOREVER, FOREVER)
+    }
+
+    /// Whether a span that was added could start sooner. It may slide into its own place.
+    pub fn could_move_up(&self, span: Span) -> bool {
+        let start = self.first_fit(span.amount, span.end - span.start, span.start - 1, span.start);
+        start.is_some_and(|start| start < span.start)
+    }
+
+    /// Whether more is taken than there is, at any time.
+    pub fn is_overbooked(&self) -> bool {
+        let mut level = self.free;
+        level.has_negative()
+            || self.changes.iter().any(|(_, change)| {
+                level += *change;
+                level.has_negative()
+            })
     }
 
     /// The staircase of what could start now, from the widest and shortest to the narrowest and longest.
@@ -123,12 +139,13 @@ impl Timeline {
         })
     }
 
-    fn first_fit(&self, need: Amount, duration: Seconds, latest: Time) -> Option<Time> {
+    /// Gives up on starts after `latest`, and looks no further than `until`.
+    fn first_fit(&self, need: Amount, duration: Seconds, latest: Time, until: Time) -> Option<Time> {
         let (mut level, mut falls) = (self.free, self.falls);
         let mut start = need.fits_in(level).then_some(self.now);
         for &(time, change) in &self.changes {
             match start {
-                Some(start) if falls == 0 || time - start >= duration => break,
+                Some(start) if falls == 0 || time - start >= duration || time >= until => break,
                 None if time > latest => break,
                 _ => {}
             }

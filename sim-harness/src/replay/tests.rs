@@ -52,6 +52,38 @@ fn fcfs_and_easy_give_the_mean_slowdowns_of_pyss() {
 }
 
 #[test]
+fn predictive_beats_the_best_published_slowdowns_and_starves_nobody() {
+    let published = [51.4, 65.1, 20.5, 13.0, 21.3];
+    for (name, published) in TRACES.iter().zip(published) {
+        let Some(trace) = clean_trace(name) else { return };
+        let [ours, easy] =
+            [Backfilling::Predictive, Backfilling::Easy].map(|it| Metrics::of(replay(&trace, it).outcomes()));
+        assert!(ours.mean_bsld < published && ours.max_wait_s <= 2 * easy.max_wait_s, "{name}: {ours:?}");
+    }
+}
+
+#[test]
+fn the_wait_bound_holds_for_at_least_93_percent_of_jobs() {
+    for name in &TRACES[..3] {
+        let Some(trace) = clean_trace(name) else { return };
+        let schedule = replay(&trace, Backfilling::Predictive);
+        let mut events: Vec<_> = (schedule.iter().zip(schedule.outcomes()))
+            .flat_map(|((job, _), it)| [(it.submit, false, job, it.wait()), (it.start, true, job, it.wait())])
+            .collect();
+        events.sort_by_key(|&(time, is_start, ..)| (time, is_start));
+        let (mut bounds, mut held) = (prediction::WaitBounds::default(), Vec::new());
+        for (_, is_start, job, wait) in events {
+            if is_start {
+                bounds.record(job.cpus, job.walltime, wait);
+            } else {
+                held.extend(bounds.bound(job.cpus, job.walltime).map(|bound| f64::from(wait <= bound)));
+            }
+        }
+        assert!(mean(held) >= 0.93, "{name}");
+    }
+}
+
+#[test]
 fn no_decision_depends_on_the_future() {
     let jobs = Workload { cpus: 64, widest: 64, load: 0.9, days: 10.0, users: 8, seed: 3 }.generate().jobs;
     let present = jobs[jobs.len() / 2].submit;
