@@ -10,7 +10,7 @@ use crate::metrics::{Curve, Curves};
 use crate::study::{Figure, Row, Unit};
 
 const SLOWDOWN: Scale = Scale { title: "Slowdown", is_logarithmic: true, show: plain };
-const WAIT: Scale = Scale { title: "Wait", is_logarithmic: true, show: |wait| Unit::Seconds.show(wait) };
+const WAIT: Scale = Scale { title: "Wait in seconds", is_logarithmic: true, show: plain };
 const TAIL: Scale = Scale { title: "Jobs at or above", is_logarithmic: true, show: percent };
 const DAY: Scale = Scale { title: "Day", is_logarithmic: false, show: plain };
 const BUSY: Scale = Scale { title: "CPUs busy", is_logarithmic: false, show: percent };
@@ -47,7 +47,7 @@ pub fn comparison_page(scenario: &str, seeds: u32, rows: &[Row]) -> String {
                 plot(&lines(|curves| &curves.slowdown), &SLOWDOWN, &TAIL)))
             (panel("Wait", "How many grid jobs waited this long or longer. Lower is better.",
                 plot(&lines(|curves| &curves.wait), &WAIT, &TAIL)))
-            (panel("Summary size against scheduling quality", "Towards the lower left is better.",
+            (panel("Summary size against scheduling quality", "Lower left is better. f is full, s simple, c categorized and o openings.",
                 plot(&trade_offs(&ranked), &SIZE, &SLOWDOWN)))
             (panel("Utilization over time", "All sites together, local jobs included.",
                 plot(&lines(|curves| &curves.utilization), &DAY, &BUSY)))
@@ -101,19 +101,17 @@ fn representatives<'a>(ranked: &[&'a Row]) -> Vec<&'a Row> {
     ranked.iter().copied().filter(|row| is_news(row) || ranked.len() <= 6).take(MOST_SERIES).collect()
 }
 
-/// A series for each aggregation, with a point for each of its rows. Only its best is labelled, to keep them legible.
+/// A series for each selection, with a point for each of its rows, marked with its aggregation's initial.
 fn trade_offs(ranked: &[&Row]) -> Vec<Series> {
     let mut all = Vec::<Series>::new();
-    for row in ranked {
-        let name = row.aggregation.to_string();
-        let point = (row.get(Figure::SummaryBytes).unwrap_or(0.0).max(1.0), slowdown(row).min(1e9));
-        match all.iter_mut().find(|series| series.name == name) {
-            Some(series) => {
-                series.points.push(point);
-                series.labels.push(String::new());
-            }
-            None => all.push(Series { name, points: vec![point], labels: vec![row.selection.to_string()] }),
-        }
+    for row in ranked.iter().filter(|row| slowdown(row).is_finite()) {
+        let name = row.selection.to_string();
+        let place = all.iter().position(|series| series.name == name).unwrap_or_else(|| {
+            all.push(Series { name, points: Vec::new(), labels: Vec::new() });
+            all.len() - 1
+        });
+        all[place].points.push((row.get(Figure::SummaryBytes).unwrap_or(0.0).max(1.0), slowdown(row)));
+        all[place].labels.push(row.aggregation.to_string()[..1].into());
     }
     all
 }

@@ -31,6 +31,12 @@ pub struct Scale {
 }
 
 impl Scale {
+    /// The marks of a logarithmic scale crowd together, so only those at 1, 2 and 5 are labelled.
+    fn label(&self, value: f64) -> String {
+        let has_room = !self.is_logarithmic || format!("{value:.0e}").starts_with(['1', '2', '5']);
+        if has_room { (self.show)(value) } else { String::new() }
+    }
+
     /// Covers the values, with room for labels round them if `is_padded`.
     fn range(&self, values: impl Iterator<Item = f64> + Clone, is_padded: bool) -> Range<f64> {
         let least = values.clone().reduce(f64::min).unwrap_or(1.0);
@@ -87,8 +93,8 @@ where
     (chart.configure_mesh().max_light_lines(0).bold_line_style(RULE).axis_style(RULE).label_style(font.clone()))
         .x_desc(x.1.title)
         .y_desc(y.1.title)
-        .x_label_formatter(&|value| (x.1.show)(*value))
-        .y_label_formatter(&|value| (y.1.show)(*value))
+        .x_label_formatter(&|value| x.1.label(*value))
+        .y_label_formatter(&|value| y.1.label(*value))
         .draw()?;
     // The first series is the most important, and goes on top.
     for (series, colour) in series.iter().zip(COLOURS).rev() {

@@ -50,8 +50,14 @@ pub fn job_id(text: &str) -> Result<TraceId, Fault> {
 
 /// Unix time or a date that can be read only one way. Slurm's words for "not yet" are unknown.
 pub fn moment(field: &'static str, text: &str) -> Result<Option<Time>, Fault> {
-    const SPELLINGS: [&str; 5] =
-        ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%c"];
+    const SPELLINGS: [&str; 6] = [
+        "%Y-%m-%dT%H:%M:%S%.f",
+        "%Y-%m-%d %H:%M:%S%.f",
+        "%Y/%m/%d %H:%M:%S",
+        "%d.%m.%Y %H:%M:%S",
+        "%d %b %Y %H:%M:%S",
+        "%c",
+    ];
     if is_one_of(text, &["", "Unknown", "None"]) {
         return Ok(None);
     }

@@ -62,13 +62,31 @@ impl Lines {
         Ok(Self { source, bytes: Vec::new(), text: String::new(), number: Some(0), peeked: false })
     }
 
+    /// Up to and including a CR or an LF. CRLF is one ending.
+    fn read_line(&mut self) -> io::Result<()> {
+        self.bytes.clear();
+        while self.bytes.len() as u64 <= LONGEST_LINE {
+            let buffer = self.source.fill_buf()?;
+            let ending = memchr::memchr2(b'\r', b'\n', buffer);
+            let length = ending.map_or(buffer.len(), |ending| ending + 1);
+            self.bytes.extend_from_slice(&buffer[..length]);
+            self.source.consume(length);
+            if ending.is_some() || length == 0 {
+                break;
+            }
+        }
+        if self.bytes.ends_with(b"\r") && self.source.fill_buf()?.starts_with(b"\n") {
+            self.source.consume(1);
+        }
+        Ok(())
+    }
+
     fn advance(&mut self) -> Result<(), Fault> {
         self.number = self.number.map(|number| number + 1);
-        self.bytes.clear();
-        let length = self.source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut self.bytes)?;
+        self.read_line()?;
         match self.number {
-            _ if length == 0 => self.number = None,
-            _ if length as u64 == LONGEST_LINE => return Err(Fault::LineTooLong(LONGEST_LINE)),
+            _ if self.bytes.is_empty() => self.number = None,
+            _ if self.bytes.len() as u64 > LONGEST_LINE => return Err(Fault::LineTooLong(LONGEST_LINE)),
             Some(number) if number > MOST_LINES => return Err(Fault::TooManyLines(MOST_LINES)),
             _ => {}
         }

@@ -45,7 +45,7 @@ fn swf_reads_the_same_however_it_was_saved() {
     let utf16 = format!("\u{feff}{SWF}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [" ", "\t", ",", ";", ", "].map(|by| format!("Jobs of May 2024\n\n{SWF}").replace(' ', by));
     let texts = texts.map(|text| text.replace('\n', "\r\n").into_bytes());
-    for saved in texts.into_iter().chain([gzipped.finish().unwrap(), utf16]) {
+    for saved in texts.into_iter().chain([gzipped.finish().unwrap(), utf16, SWF.replace('\n', "\r").into_bytes()]) {
         assert_eq!(read(saved).unwrap(), read(SWF).unwrap());
     }
 }
@@ -105,7 +105,7 @@ fn pbs_takes_its_width_from_either_dialect() {
 #[test]
 fn a_fault_names_its_line_and_cause() {
     for (text, expected) in [
-        (SWF.replace("20.4", "2o"), "line 3: the run time is \"2o\""),
+        (SWF.replace("20.4", "2o").replace('\n', "\r\n"), "line 3: the run time is \"2o\""),
         (SWF.replace("2 10 0", "2 x 0"), "line 2: the submit time is \"x\""),
         (SWF.replace("20.4", "1e300"), "line 3: the run time is \"1e300\""),
         (SWF[..SWF.len() - 9].into(), "line 4: expected 18 fields, found 15"),
