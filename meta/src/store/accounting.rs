@@ -17,14 +17,18 @@ type Row = (Option<NaiveDate>, Named<VoName>, Named<UserName>, Named<SiteName>, 
 
 /// A user's name means nothing outside their VO, so totals by user are also by VO.
 pub async fn totals(db: &mut Connection, filter: &UsageFilter, by: &[Dimension]) -> Stored<Vec<UsageRow>> {
+    // A filter that is not given is null, and so excludes nothing. As one condition the filters leave a prepared plan
+    // expecting many rows, which it then groups by hashing instead of sorting them all.
     let rows: Vec<Row> = query::<Columns>(
-        "SELECT CASE WHEN $1 THEN day END, CASE WHEN $2 OR $3 THEN vo END,
-                CASE WHEN $3 THEN user_name END, CASE WHEN $4 THEN site END,
-                sum(runs)::bigint, sum(failed_runs)::bigint, sum(core_s), sum(cpu_s), sum(gpu_s)
-         FROM usage
-         WHERE day BETWEEN coalesce($5, '-infinity') AND coalesce($6, 'infinity')
-           AND ($7 IS NULL OR vo = $7) AND ($8 IS NULL OR user_name = $8) AND ($9 IS NULL OR site = $9)
-         GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4",
+        "SELECT * FROM (
+             SELECT CASE WHEN $1 THEN day END, CASE WHEN $2 OR $3 THEN vo END,
+                    CASE WHEN $3 THEN user_name END, CASE WHEN $4 THEN site END,
+                    sum(runs)::bigint, sum(failed_runs)::bigint, sum(core_s), sum(cpu_s), sum(gpu_s)
+             FROM usage
+             WHERE day >= coalesce($5, '-infinity')
+               AND coalesce(day <= $6 AND vo = $7 AND user_name = $8 AND site = $9, true)
+             GROUP BY 1, 2, 3, 4 OFFSET 0
+         ) AS totals ORDER BY 1, 2, 3, 4",
     )
     .bind::<Bool>(by.contains(&Dimension::Day))
     .bind::<Bool>(by.contains(&Dimension::Vo))
