@@ -18,6 +18,7 @@ use gridmoot_api::sync::{Event, MAX_WAIT_MS, Order, Report, SyncRequest, VERSION
 use gridmoot_platform::state_dir::StateDir;
 use gridmoot_policy::Job;
 use gridmoot_policy::site::{SiteAction, SiteCore, SiteEvent};
+use reqwest::Method;
 
 use crate::support::{Federation, command, eventually};
 use crate::{figure, load, percentile_ms};
@@ -57,12 +58,30 @@ pub async fn run() {
         federation.member.jobs(&JobFilter { state: state.map(Into::into), ..JobFilter::default() }).await.unwrap();
         figure(&format!("a page of {} jobs", state.unwrap_or("all")), start.elapsed().as_secs_f64() * 1e3, "ms");
     }
+    time_the_dashboard(&federation.admin).await;
     figure("the meta-broker's peak memory", peak_memory_mb(&federation), "MB");
     let start = Instant::now();
     federation.restart().await;
     eventually("it schedules", async || federation.member.submit(&command(&["true"]), None).await.ok()).await;
     figure("from SIGKILL until it takes a job again", start.elapsed().as_secs_f64(), "s");
     figure("its peak memory after that", peak_memory_mb(&federation), "MB");
+}
+
+async fn time_the_dashboard(admin: &Client) {
+    let newest = admin.jobs(&JobFilter::default()).await.unwrap().jobs[0].id.to_string();
+    for page in
+        [&[""][..], &["sites"], &["sites", "site-0"], &["jobs"], &["jobs", &newest], &["usage"], &["predictions"]]
+    {
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            let start = Instant::now();
+            let answer = admin.request(Method::GET, page).send().await.unwrap();
+            answer.error_for_status().unwrap().bytes().await.unwrap();
+            times.push(start.elapsed());
+        }
+        let path = page.join("/").replace(&newest, "ID");
+        figure(&format!("the dashboard's /{path}, median"), percentile_ms(&mut times, 0.5), "ms");
+    }
 }
 
 fn peak_memory_mb(federation: &Federation) -> f64 {
