@@ -87,3 +87,68 @@ async fn a_bad_graph_is_refused_whole_and_a_good_one_is_forecast_and_cancelled()
     let cancelled = finished(member, id).await.head;
     assert_eq!((cancelled.state, cancelled.counts.cancelled), (JobState::Cancelled, 4));
 }
+
+/// A task that reads `inputs`, each a (path, task, output), and keeps the file `out`.
+fn step(script: &str, inputs: &[(&str, &str, &str)]) -> Value {
+    let inputs = inputs.iter().map(|(path, task, output)| json!({"path": path, "task": task, "output": output}));
+    json!({"command": ["sh", "-c", script], "inputs": Vec::from_iter(inputs), "outputs": [{"path": "out"}]})
+}
+
+#[tokio::test]
+async fn files_fan_out_and_in_across_sites_though_a_site_is_lost_and_the_brokers_are_killed() {
+    let mut federation = Federation::up(0, 1).await;
+    let arguments = ["--vo=demo", "--scheduler=builtin", "--cpus=2"];
+    let mut north = federation.add_site("north", |site| _ = site.args(arguments)).await;
+    let mut south = federation.add_site("south", |site| _ = site.args(arguments)).await;
+    let (member, go) = (federation.member.clone(), federation.shared("go"));
+
+    let parts = ["0", "1", "2", "3", "4", "5"];
+    let mut tasks = json!({
+        "split": step("mkdir out; seq 600 | split -l 100 -d -a 1 - out/", &[]),
+        "sum": step("cat [0-5] | awk '{sum += $1} END {print sum}' | tee out", &parts.map(|part| (part, part, "out"))),
+    });
+    tasks["split"]["requires"] = json!({"sites": ["south"]});
+    for part in parts {
+        let square = format!("{}; awk '{{print $1 * $1}}' in > out", until_exists(&go));
+        tasks[part] = step(&square, &[("in", "split", &format!("out/{part}"))]);
+        tasks[part]["retries"] = 1.into();
+    }
+    let id = member.submit_workflow(&spec(tasks), None).await.unwrap().id;
+    let busy = async || member.workflow(id).await.ok().filter(|it| it.head.counts.running == 4);
+    let before = eventually("both sites are full", busy).await;
+
+    south.kill();
+    federation.restart().await;
+    north.restart();
+    federation.cli(&["admin", "site", "remove", "south"]).ok();
+    std::fs::write(go, "").unwrap();
+
+    let after = finished(&member, id).await;
+    assert_eq!(after.head.state, JobState::Succeeded, "{after:?}");
+    assert_eq!(output(&member, after.tasks["sum"].id).await, format!("{}\n", 600 * 601 * 1201 / 6));
+    let at = |workflow: &Workflow, site: &str| {
+        parts.iter().filter(|&&part| workflow.tasks[part].site.as_ref().is_some_and(|it| it.as_str() == site)).count()
+    };
+    assert_eq!((at(&before, "south"), at(&after, "north")), (2, 6));
+}
+
+#[tokio::test]
+async fn an_array_in_a_workflow_is_gathered_and_resumed_element_by_element() {
+    let federation = Federation::up(2, 2).await;
+    let (member, ledger, fixed) = (&federation.member, federation.shared("ledger"), federation.shared("fixed"));
+    let double = format!("echo >> {}; cat in in > out; ! grep c in || [ -e {} ]", ledger.display(), fixed.display());
+    let mut tasks = json!({
+        "split": step("mkdir out; printf abcd | split -b 1 -d -a 1 - out/", &[]),
+        "double": step(&double, &[("in", "split", "out/{index}")]),
+        "join": step("cat parts/* | tee out", &[("parts", "double", "out")]),
+    });
+    tasks["double"]["array"] = json!({"count": 4});
+    let id = member.submit_workflow(&spec(tasks), None).await.unwrap().id;
+    let failed = finished(member, id).await;
+    assert_eq!(failed.tasks["double"].message.as_deref(), Some("1 of its 4 elements failed"), "{failed:?}");
+
+    std::fs::write(fixed, "").unwrap();
+    member.resume_workflow(id).await.unwrap();
+    assert_eq!(output(member, finished(member, id).await.tasks["join"].id).await, "aabbccdd");
+    assert_eq!(std::fs::read_to_string(ledger).unwrap().lines().count(), 5);
+}
