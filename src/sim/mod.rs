@@ -5,6 +5,7 @@ mod compare;
 mod replay;
 mod run;
 mod study;
+mod workflows;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -33,6 +34,7 @@ enum Command {
     Replay(replay::Args),
     Run(run::Args),
     Compare(compare::Args),
+    Workflows(workflows::Args),
     Cluster(cluster::Args),
     Mapping(cluster::MappingArgs),
 }
@@ -43,6 +45,7 @@ impl Args {
             Command::Replay(args) => args.run(self.format),
             Command::Run(args) => args.run(self.format),
             Command::Compare(args) => args.run(self.format),
+            Command::Workflows(args) => args.run(self.format),
             Command::Cluster(args) => args.run(self.format),
             Command::Mapping(args) => args.run(self.format),
         }

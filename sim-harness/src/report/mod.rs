@@ -5,6 +5,7 @@ mod flows;
 pub mod page;
 pub mod plots;
 mod sheets;
+pub mod workflows;
 
 pub use comparison::{comparison_page, telling_figures};
 pub use sheets::{JobRow, write_jobs, write_rows, write_run};
