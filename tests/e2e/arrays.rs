@@ -38,7 +38,7 @@ async fn an_array_is_waited_for_and_only_its_failures_run_again() {
 
     std::fs::write(fixed, "").unwrap();
     assert_eq!(federation.cli(&["rerun", id, "--wait"]).ok(), lines([3, 11, 19]));
-    assert!(federation.cli(&["submit", "--array=1000001", "true"]).failure().contains("array.count"));
+    assert!(federation.cli(&["submit", "--array=1000001", "--", "true"]).failure().contains("array.count"));
 }
 
 #[tokio::test]

@@ -192,6 +192,7 @@ impl<'a> From<&'a Attempt> for AttemptRow<'a> {
     }
 }
 
+/// Given a plain equality, the planner may read every job once for each batch, and the batch once for each job.
 const UPDATE_JOBS: &str = "
     WITH changed AS (
         UPDATE jobs SET
@@ -204,7 +205,7 @@ const UPDATE_JOBS: &str = "
             elements = coalesce(change.elements, jobs.elements),
             ended_at = change.ended_at, ending = change.ending, usage = change.usage
         FROM json_populate_recordset(NULL::jobs, $1::json) AS change
-        WHERE jobs.id = change.id AND jobs.ended_at IS NULL
+        WHERE jobs.id = ANY (ARRAY[change.id]) AND jobs.ended_at IS NULL
         RETURNING jobs.vo, jobs.state, jobs.ended_at
     )
     SELECT vo, state FROM changed WHERE ended_at IS NOT NULL";
