@@ -3,7 +3,7 @@
 # Needs root and jq.   bench-mapping.sh GRIDMOOT [PATTERN...]
 set -euo pipefail
 
-NODES=8 RANKS=6 STEPS=12 MAPPINGS=10 DELAYS="2 12 3 8 16 4 10 6"
+NODES=8 RANKS=6 STEPS=25 MAPPINGS=12 DELAYS="2 12 3 8 16 4 10 6"
 testbed=$(dirname "$0")/../testbeds/nodes.sh
 gridmoot=$(realpath "$1")
 
