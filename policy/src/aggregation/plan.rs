@@ -2,10 +2,10 @@
 
 use std::cell::OnceCell;
 
-use gridmoot_api::summary::Cluster;
+use gridmoot_api::summary::{Cluster, NodeClass, Running};
 use gridmoot_api::{Seconds, Time};
 
-use crate::timeline::{Amount, Span, Timeline};
+use crate::timeline::{Amount, FOREVER, Span, Timeline};
 
 /// A forecast places this many queued jobs one by one, and the rest as one block of work.
 const FORECAST_DEPTH: usize = 24;
@@ -29,13 +29,35 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(now: Time, cluster: &Cluster) -> Self {
-        let up = |class: &gridmoot_api::summary::NodeClass| {
+        Self::around(Self::occupancy(now, cluster), cluster)
+    }
+
+    /// The cluster's running jobs, as debts on a timeline with no CPUs.
+    pub fn occupancy(now: Time, cluster: &Cluster) -> Timeline {
+        let mut timeline = Timeline::new(now, Amount::ZERO);
+        cluster.running.iter().for_each(|job| timeline.add(Self::span(job)));
+        timeline
+    }
+
+    /// What a running job takes of an `occupancy`.
+    pub fn span(job: &Running) -> Span {
+        Span { start: Time::MIN, end: job.ends_by, amount: Amount::cpus(job.cpus.into()) }
+    }
+
+    /// The plan for a cluster whose `occupancy` is at hand.
+    pub fn around(mut committed: Timeline, cluster: &Cluster) -> Self {
+        let now = committed.now();
+        let up = |class: &NodeClass| {
             let nodes: i64 = class.nodes.iter().filter(|nodes| nodes.up).map(|nodes| i64::from(nodes.count)).sum();
             nodes.saturating_mul(class.hardware.size.cpus.into())
         };
         let cpus = cluster.classes.iter().map(up).fold(0, i64::saturating_add).min(u32::MAX.into());
+        // A job that is past its walltime holds its CPUs until it is seen to end.
+        let overrun = cluster.running.iter().map(|job| i64::from(job.cpus)).sum::<i64>() + committed.free_now().cpus;
+        committed.add(Span::lasting(now, 1, Amount::cpus(overrun)));
+        committed.remove(Span { start: now, end: FOREVER, amount: Amount::cpus(cpus) });
         let mut plan = Self {
-            committed: Timeline::new(now, Amount::cpus(cpus)),
+            committed,
             promises: Vec::new(),
             cpus,
             running_jobs: cluster.running.len(),
@@ -43,7 +65,7 @@ impl Plan {
             backlog: Vec::new(),
             forecast: OnceCell::new(),
         };
-        Self::running(now, cluster).for_each(|span| plan.committed.add(span));
+
         for held in &cluster.reservations {
             plan.promise(Span { start: held.start, end: held.end, amount: Amount::cpus(held.cpus.into()) });
         }
@@ -59,7 +81,7 @@ impl Plan {
         plan
     }
 
-    /// The running jobs. One that is past its walltime holds its CPUs until it is seen to end.
+    /// The running jobs, each for at least the rest of this second.
     pub fn running(now: Time, cluster: &Cluster) -> impl Iterator<Item = Span> {
         let spans = cluster.running.iter();
         spans.map(move |job| Span { start: now, end: job.ends_by.max(now + 1), amount: Amount::cpus(job.cpus.into()) })

@@ -9,7 +9,7 @@ use gridmoot_api::id::JobId;
 
 use super::entry::{Entry, rank, sortable};
 use super::shares::Shares;
-use crate::selection::{Expected, Strategy};
+use crate::selection::{Ask, Expected, Strategy};
 
 /// Empty between passes; it only keeps its memory.
 #[derive(Default)]
@@ -33,10 +33,12 @@ pub struct Item {
     cost_bits: u64,
     pub expected: Expected,
     pub due: bool,
+    /// It has yet to be weighed against every site, not only those that have changed.
+    pub fresh: bool,
 }
 
 impl Agenda {
-    pub fn push(&mut self, entry: &Entry, cost: f64, expected: Expected, due: bool) {
+    pub fn push(&mut self, entry: &Entry, cost: f64, &Ask { expected, due, .. }: &Ask, fresh: bool) {
         if self.lanes.len() <= entry.user {
             self.lanes.resize_with(entry.user + 1, BinaryHeap::new);
         }
@@ -46,7 +48,7 @@ impl Agenda {
             self.unranked.push(entry.user);
         }
         let (job, cost_bits) = (entry.job.id, cost.to_bits());
-        lane.push(Reverse(Item { priority, rank, cost: sortable(cost), job, cost_bits, expected, due }));
+        lane.push(Reverse(Item { priority, rank, cost: sortable(cost), job, cost_bits, expected, due, fresh }));
     }
 
     pub fn pop(&mut self, now: Time, shares: &Shares, strategy: &dyn Strategy) -> Option<Item> {

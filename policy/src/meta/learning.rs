@@ -25,6 +25,8 @@ const QUICK_RUN_S: f64 = 2.0;
 const LEAST_CHARGE_S: f64 = 0.05;
 /// A user's waiting jobs are predicted afresh at most this often, once the user has a history.
 const REPREDICT_S: Seconds = 10;
+/// How contested the CPUs are is judged from this many of the sites that could run a job.
+const SAMPLED_SITES: usize = 16;
 /// Users who must accuse a site.
 const ACCUSERS: usize = 2;
 
@@ -44,7 +46,8 @@ impl MetaCore {
             return Expected { run, ..Expected::default() };
         }
         let (mut sites, mut busy, mut local) = (0u16, 0.0, 0.0);
-        for site in self.sites.iter().filter(|site| self.is_able(site, job)) {
+        let (before, after) = self.sites.split_at(job.id.number() as usize % self.sites.len().max(1));
+        for site in after.iter().chain(before).filter(|site| self.is_able(site, job)).take(SAMPLED_SITES) {
             let busy_there = site.view.as_ref().map_or(0, |view| view.load.busy_cpus);
             sites = sites.saturating_add(1);
             busy += busy_there as f64;

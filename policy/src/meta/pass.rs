@@ -21,13 +21,15 @@ impl MetaCore {
     pub(super) fn pass(&mut self, now: Time) {
         let mut agenda = mem::take(&mut self.agenda);
         loop {
+            let changed = self.take_changed(now);
             self.list_fresh(now, &mut agenda);
-
-            self.list_for_changed_sites(now, &mut agenda);
+            self.list_for_changed_sites(now, &changed, &mut agenda);
             // VOs whose quota is being saved up for a job that has waited long.
             let mut saving = Vec::new();
             while let Some(item) = agenda.pop(now, &self.shares, &*self.strategy) {
-                self.place(now, item, &mut saving);
+                if item.fresh || self.still_promising(now, &item, &changed) {
+                    self.place(now, item, &mut saving);
+                }
                 self.list_fresh(now, &mut agenda);
             }
 
@@ -41,7 +43,7 @@ impl MetaCore {
     /// Where the job should go now, if anywhere.
     pub(super) fn choose<'a>(&'a self, ask: &Ask, seeker: Seeker<'a>) -> Option<(Candidate<'a>, Placement)> {
         let mut candidates = self.candidates(ask.now, seeker);
-        candidates.retain(|it| !it.barred && self.strategy.admits(ask, it) && (it.open || !self.yields(ask, it)));
+        candidates.retain(|candidate| self.welcomes(ask, candidate));
         self.strategy.choose(ask, &candidates)
     }
 
@@ -71,46 +73,55 @@ impl MetaCore {
             let review =
                 patience.filter(|_| due > now).map(|_| due.min(now + (now - job.submitted).max(FIRST_REVIEW_S)));
             self.pool.weigh(bucket, Head { job: id, user, cpus, submitted: job.submitted, expected, due, review });
-            self.list(agenda, entry, &Ask { now, job, expected, due: due <= now });
+            let ask = Ask { now, job, expected, due: due <= now };
+            agenda.push(entry, self.strategy.cost(&ask), &ask, true);
         }
     }
 
-    fn list_for_changed_sites(&mut self, now: Time, agenda: &mut Agenda) {
+    fn take_changed(&mut self, now: Time) -> Vec<usize> {
         let mut changed = mem::take(&mut self.changed);
         changed.sort_unstable();
         changed.dedup();
         changed.retain(|&site| self.sites[site].taking(now).is_some());
-        if !changed.is_empty() {
-            let views = changed.iter().filter_map(|&site| self.sites[site].view.as_ref());
-            let free = views.flat_map(|view| &view.clusters).map(|cluster| cluster.free_cpus()).max().unwrap_or(0);
-            let hungry = changed.iter().any(|&site| self.sites[site].quick_ends.per_second(now) > 0);
-            let any_changed = |entry: &Entry, wanted: &dyn Fn(Candidate) -> bool| {
-                changed.iter().any(|&site| self.candidates_at(now, entry.into(), site).any(wanted))
-            };
-
-            for head in self.pool.heads.iter().flatten() {
-                let promising = i64::from(head.cpus) <= free || head.due <= now || hungry;
-                let Some(entry) = promising.then(|| self.jobs.get(&head.job)).flatten() else { continue };
-                let ask = Ask { now, job: &entry.job, expected: head.expected, due: head.due <= now };
-                if any_changed(entry, &|it| self.strategy.admits(&ask, &it)) {
-                    self.list(agenda, entry, &ask);
-                }
-            }
-            for (_, id) in self.movable.iter().take_while(|(cpus, _)| i64::from(*cpus) <= free) {
-                let Some((entry, open)) = self.jobs.get(id).and_then(|entry| Some((entry, entry.attempt()?))) else {
-                    continue;
-                };
-                if any_changed(entry, &|it| it.open && it.site != open.site) {
-                    self.list(agenda, entry, &Ask { now, job: &entry.job, expected: open.expected, due: false });
-                }
-            }
-        }
-        changed.clear();
-        self.changed = changed;
+        changed
     }
 
-    fn list(&self, agenda: &mut Agenda, entry: &Entry, ask: &Ask) {
-        agenda.push(entry, self.strategy.cost(ask), ask.expected, ask.due);
+    fn list_for_changed_sites(&self, now: Time, changed: &[usize], agenda: &mut Agenda) {
+        let views = changed.iter().filter_map(|&site| self.sites[site].view.as_ref());
+        let Some(free) = views.flat_map(|view| &view.clusters).map(|cluster| cluster.free_cpus()).max() else { return };
+        let hungry = changed.iter().any(|&site| self.sites[site].quick_ends.per_second(now) > 0);
+        let heads =
+            self.pool.heads.iter().flatten().filter(|head| i64::from(head.cpus) <= free || head.due <= now || hungry);
+        let heads = heads.filter_map(|head| Some((self.jobs.get(&head.job)?, head.expected, head.due <= now)));
+        let movable = self.movable.iter().take_while(|(cpus, _)| i64::from(*cpus) <= free);
+        let movable =
+            movable.filter_map(|(_, id)| self.jobs.get(id)).filter_map(|it| Some((it, it.attempt()?.expected, false)));
+        for (entry, expected, due) in heads.chain(movable) {
+            let ask = Ask { now, job: &entry.job, expected, due };
+            if self.has_chance(&ask, entry, changed) {
+                agenda.push(entry, self.strategy.cost(&ask), &ask, false);
+            }
+        }
+    }
+
+    /// Jobs earlier in the pass may have taken what this one was listed for.
+    fn still_promising(&self, now: Time, item: &Item, changed: &[usize]) -> bool {
+        self.jobs.get(&item.job).is_some_and(|entry| {
+            self.has_chance(&Ask { now, job: &entry.job, expected: item.expected, due: item.due }, entry, changed)
+        })
+    }
+
+    /// Whether one of these sites would take the job from the pool, or has an opening for it to move to.
+    fn has_chance(&self, ask: &Ask, entry: &Entry, sites: &[usize]) -> bool {
+        let wanted = |it: Candidate| match entry.attempt() {
+            Some(open) => it.open && it.site != open.site,
+            None => self.welcomes(ask, &it),
+        };
+        sites.iter().any(|&site| self.candidates_at(ask.now, entry.into(), site).any(wanted))
+    }
+
+    fn welcomes(&self, ask: &Ask, candidate: &Candidate) -> bool {
+        !candidate.barred && self.strategy.admits(ask, candidate) && (candidate.open || !self.yields(ask, candidate))
     }
 
     fn place(&mut self, now: Time, item: Item, saving: &mut Vec<usize>) {

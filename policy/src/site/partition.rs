@@ -8,7 +8,7 @@ use super::nodes;
 use crate::Job;
 use crate::aggregation::{Plan, shape_of};
 use crate::backfill::{Backfilling, Queue};
-use crate::timeline::Amount;
+use crate::timeline::{Amount, Timeline};
 
 pub struct Partition {
     pub cluster: Cluster,
@@ -20,21 +20,36 @@ pub struct Partition {
     pub submitted: usize,
     pub record: Record,
     plan: Option<Plan>,
+    /// Kept up to date between snapshots, since a large cluster runs thousands of jobs.
+    occupancy: Option<Timeline>,
 }
 
 impl Partition {
     pub fn new(cluster: Cluster, backfilling: Backfilling) -> Self {
         let held = Queue::new(backfilling, Amount::ZERO);
-        Self { shape: shape_of(&cluster), cluster, held, submitted: 0, record: Record::default(), plan: None }
+        Self {
+            shape: shape_of(&cluster),
+            cluster,
+            held,
+            submitted: 0,
+            record: Record::default(),
+            plan: None,
+            occupancy: None,
+        }
     }
 
     pub fn replace(&mut self, cluster: Cluster) {
-        (self.shape, self.cluster, self.plan) = (shape_of(&cluster), cluster, None);
+        (self.shape, self.cluster, self.plan, self.occupancy) = (shape_of(&cluster), cluster, None, None);
     }
 
     pub fn plan(&mut self, now: Time) -> &mut Plan {
         self.plan.take_if(|plan| plan.committed.now() != now);
-        self.plan.get_or_insert_with(|| Plan::new(now, &self.cluster))
+        self.plan.get_or_insert_with(|| {
+            self.occupancy.take_if(|occupancy| occupancy.now() > now);
+            let occupancy = self.occupancy.get_or_insert_with(|| Plan::occupancy(now, &self.cluster));
+            occupancy.advance(now);
+            Plan::around(occupancy.clone(), &self.cluster)
+        })
     }
 
     /// The cluster with the plan last made for it.
@@ -75,7 +90,9 @@ impl Partition {
         if !self.dequeue(attempt) && self.cluster.running.iter().any(|job| job.attempt == Some(attempt)) {
             return;
         }
-        self.cluster.running.push(Running { attempt: Some(attempt), cpus: cpus(job), ends_by: at + walltime(job) });
+        let running = Running { attempt: Some(attempt), cpus: cpus(job), ends_by: at + walltime(job) };
+        self.cluster.running.push(running);
+        self.occupancy.iter_mut().for_each(|occupancy| occupancy.add(Plan::span(&running)));
         if !on_nodes {
             nodes::occupy(&mut self.cluster.classes, job);
         }
@@ -84,13 +101,17 @@ impl Partition {
     pub fn expect_end(&mut self, attempt: AttemptId, end: Time) {
         self.plan = None;
         self.cluster.running.iter_mut().filter(|job| job.attempt == Some(attempt)).for_each(|job| job.ends_by = end);
+        self.occupancy = None;
     }
 
     /// Takes an attempt out, wherever it is shown.
     pub fn remove(&mut self, attempt: AttemptId, job: &Job, on_nodes: bool) {
         let running = self.cluster.running.iter().position(|job| job.attempt == Some(attempt));
-        let was_running = running.map(|place| self.cluster.running.remove(place)).is_some();
-        if (self.dequeue(attempt) && on_nodes) || was_running {
+        let running = running.map(|place| self.cluster.running.swap_remove(place));
+        if let (Some(running), Some(occupancy)) = (&running, &mut self.occupancy) {
+            occupancy.remove(Plan::span(running));
+        }
+        if (self.dequeue(attempt) && on_nodes) || running.is_some() {
             nodes::vacate(&mut self.cluster.classes, job);
         }
     }
