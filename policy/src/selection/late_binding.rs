@@ -24,6 +24,8 @@ pub const WIDE_CPUS: u32 = 8;
 /// Places that one user may hold at one site: for wide jobs, and in all.
 const WIDE_PLACES: usize = 16;
 const MAX_PLACES: usize = 256;
+/// All users together hold one place for each CPU of a cluster, or this many if that is more.
+const SITE_PLACES: u64 = 64;
 /// The tolerance at which a job's cost is its area.
 const USUAL_TOLERANCE_S: f64 = 300.0;
 
@@ -95,6 +97,9 @@ fn placement(ask: &Ask, candidate: &Candidate) -> Option<Placement> {
 /// A site's queue knows nothing of fair share, so a user's places are few. Narrow jobs get more than one only as
 /// far as the CPUs are contested, and never more than would fill the cluster once.
 fn has_place(ask: &Ask, candidate: &Candidate) -> bool {
+    if candidate.places.len() as u64 >= candidate.view.cpus.max(SITE_PLACES) {
+        return false;
+    }
     let own = candidate.places.iter().filter(|(user, _)| Some(*user) == candidate.user);
     let (places, cpus) = own.fold((0, 0.0), |(places, sum), (_, cpus)| (places + 1, sum + f64::from(*cpus)));
     let allowed = if ask.job.resources.total_cpus() >= WIDE_CPUS { WIDE_PLACES } else { 1 };
