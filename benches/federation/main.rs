@@ -12,6 +12,7 @@ mod submissions;
 #[expect(dead_code, unused_imports, reason = "the benchmarks use part of the tests' harness")]
 mod support;
 mod throughput;
+mod workflows;
 
 use std::time::Duration;
 
@@ -23,10 +24,11 @@ const CPUS: u32 = 16;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 4] = [
+const BENCHMARKS: [(&str, Benchmark); 5] = [
     ("submissions", || submissions::run().boxed_local()),
     ("latency", || latency::run().boxed_local()),
     ("throughput", || throughput::run().boxed_local()),
+    ("workflows", || workflows::run().boxed_local()),
     ("scale", || scale::run().boxed_local()),
 ];
 
