@@ -121,9 +121,10 @@ impl<'a, K: Key> Round<'a, K> {
 
     /// Backfills only the jobs that `is_allowed` accepts, given the CPUs that are free.
     pub fn backfill_if(&mut self, is_allowed: impl Fn(Size, i64) -> bool) {
-        let mut after = None;
+        let (mut after, mut planned) = (None, Vec::new());
         while self.has_room() {
-            let planned: Vec<_> = self.cluster.timeline.openings().collect();
+            planned.clear();
+            planned.extend(self.cluster.timeline.openings());
             let certain: Option<Vec<_>> = self.worst_case.as_ref().map(|timeline| timeline.openings().collect());
             let free = self.cluster.timeline.free_now().cpus;
             let fits = |size: Size| {

@@ -29,13 +29,15 @@ pub struct Samples(Recent<Label, VecDeque<Sample>>);
 
 impl Samples {
     pub fn add(&mut self, query: &Query, run: Seconds) {
-        let sample = Sample { point: point(query), log_work: (run.max(1) as f64 * query.speed).ln() };
-        remember(self.0.entry(family(query)), sample, HISTORY);
+        for family in families(query) {
+            let sample = Sample { point: point(query), log_work: (run.max(1) as f64 * query.speed).ln() };
+            remember(self.0.entry(family), sample, HISTORY);
+        }
     }
 
     /// Nearest first, and among equals the latest first.
     pub fn neighbours(&self, query: &Query) -> Vec<Neighbour> {
-        let Some(samples) = self.0.get(family(query)) else { return Vec::new() };
+        let Some(samples) = families(query).find_map(|family| self.0.get(family)) else { return Vec::new() };
         let unplaced = |sample: &Sample| Neighbour {
             offset: Vec::new(),
             distance: 0.0,
@@ -61,9 +63,10 @@ impl Samples {
 }
 
 /// Runs are comparable if they are of one app, or else of one user, and have the same coordinates.
-fn family(query: &Query) -> Label {
+fn families(query: &Query) -> impl Iterator<Item = Label> {
     let names: Vec<_> = query.params.keys().collect();
-    Label::of((query.app.ok_or(query.user), names, query.scores.len()))
+    let owners = query.app.map(Ok).into_iter().chain([Err(query.user)]);
+    owners.map(move |owner| Label::of((owner, &names, query.scores.len())))
 }
 
 /// With no parameters, the walltime asked for is the best sign of a job's size.

@@ -37,6 +37,7 @@ struct Past {
 #[derive(Default)]
 pub struct Similar {
     by_request: Recent<(Label, Option<Label>, Seconds, u32), VecDeque<Past>>,
+    apps: Recent<(Label, Option<Label>), ()>,
     by_user: Recent<Label, VecDeque<Past>>,
     by_walltime: Recent<Seconds, VecDeque<f32>>,
 }
@@ -46,13 +47,16 @@ impl Predictor for Similar {
         let (walltime, cpus, speed) = (query.walltime.max(1) as f32, query.cpus as f32, query.speed as f32);
         let mut ballot = Ballot { walltime, votes: Vec::with_capacity(3 * HISTORY + STRANGERS + PRIOR.len()) };
 
+        // Some users give every job a name of its own, so a new app says nothing.
+        let is_known = self.apps.get((query.user, query.app)).is_some();
+        let query = &Query { app: query.app.filter(|_| is_known), ..*query };
         for (rank, past) in self.by_request.get(request(query)).into_iter().flatten().enumerate() {
             ballot.vote(past.work / speed, recency(query, past, rank));
         }
         // The more often this request has run, the less anything else matters.
         let doubt = ((ballot.votes.len() + 1) as f32).sqrt().recip();
         for (rank, past) in self.by_user.get(query.user).into_iter().flatten().enumerate() {
-            let app = if past.app == query.app { 1.0 } else { OTHER_APP };
+            let app = if past.app == query.app || query.app.is_none() { 1.0 } else { OTHER_APP };
             let weight = doubt * SAME_USER * recency(query, past, rank) * likeness(past.cpus, cpus) * app;
             if past.walltime != walltime {
                 let weight = weight * likeness(past.walltime, walltime);
@@ -79,6 +83,10 @@ impl Predictor for Similar {
         let work = (run as f64 * query.speed) as f32;
         let past = Past { submitted, walltime: query.walltime.max(1) as f32, cpus: query.cpus as f32, app, work };
         remember(self.by_request.entry(request(query)), past, HISTORY);
+        if app.is_some() {
+            self.apps.entry((query.user, app));
+            remember(self.by_request.entry(request(&Query { app: None, ..*query })), past, HISTORY);
+        }
         remember(self.by_user.entry(query.user), past, HISTORY);
         remember(self.by_walltime.entry(query.walltime), work, STRANGERS);
     }

@@ -25,6 +25,7 @@ pub fn split(line: &str, separator: u8) -> Result<StringRecord, Fault> {
 }
 
 /// A number, rounded. One that is negative or left out is unknown.
+#[inline]
 pub fn number(field: &'static str, text: &str) -> Result<Option<i64>, Fault> {
     let decimal = || text.parse::<f64>().ok().filter(|value| value.is_finite()).map(|value| value.round() as i64);
     match text.parse().ok().or_else(decimal) {
@@ -36,12 +37,16 @@ pub fn number(field: &'static str, text: &str) -> Result<Option<i64>, Fault> {
 }
 
 /// A count of CPUs or the like; 0 if unknown.
+#[inline]
 pub fn count(field: &'static str, text: &str) -> Result<u32, Fault> {
     u32::try_from(number(field, text)?.unwrap_or(0)).map_err(|_| Fault::value(field, text, "below 2^32"))
 }
 
 /// `17`, Slurm's `17_3` and `17+3`, or PBS's `17[3].server`.
 pub fn job_id(text: &str) -> Result<TraceId, Fault> {
+    if let Ok(number) = text.parse::<u64>() {
+        return Ok(number.into());
+    }
     let local = text.split('.').next().unwrap_or(text);
     let (number, element) = local.split_once(['_', '+', '[']).unwrap_or((local, ""));
     let number = number.parse().map_err(|_| Fault::value("the job id", text, "a job number"))?;

@@ -91,7 +91,9 @@ impl Lines {
             _ => {}
         }
         self.text.clear();
-        self.text.push_str(String::from_utf8_lossy(&self.bytes).trim_end_matches(['\r', '\n']));
+        // The strict check is several times faster, and nearly every line passes it.
+        let text = str::from_utf8(&self.bytes).map_or_else(|_| String::from_utf8_lossy(&self.bytes), Into::into);
+        self.text.push_str(text.trim_end_matches(['\r', '\n']));
         Ok(())
     }
 }
