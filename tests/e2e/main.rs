@@ -12,6 +12,7 @@ mod deploy;
 mod export;
 mod failover;
 mod files;
+mod guides;
 mod jobs;
 mod peering;
 mod placement;
