@@ -14,6 +14,12 @@ pub fn slurm() -> Option<Testbed> {
     is_root("Slurm").then(|| Testbed::slurm(CPUS, "MaxArraySize=100000 MaxJobCount=200000"))
 }
 
+const REST_PACKAGES: [&str; 2] = ["slurmrestd", "slurm-wlm-jwt-plugin"];
+
+fn is_installed(package: &&str) -> bool {
+    run(Command::new("dpkg-query").args(["--status", package])).code == Some(0)
+}
+
 /// Slurm with its REST daemon.
 pub struct SlurmRest {
     pub submit_url: Url,
@@ -23,7 +29,7 @@ pub struct SlurmRest {
 
 impl SlurmRest {
     pub async fn start() -> Option<Self> {
-        if !is_root("Slurm") || !std::path::Path::new("/usr/sbin/slurmrestd").exists() {
+        if !is_root("Slurm") || !REST_PACKAGES.iter().all(is_installed) {
             return None;
         }
         let home = folder(0o700);
