@@ -29,6 +29,8 @@ use super::logs::{self, Log};
 use crate::processes;
 use crate::spool::{Part, Spool};
 
+/// Batch systems and operators stop a job with one of these. Grid Engine's is SIGUSR2.
+const STOP_SIGNALS: [Signal; 5] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR2];
 /// Between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
 /// For what a command leaves behind to finish by itself, such as a `tee` that has yet to flush.
@@ -90,7 +92,6 @@ impl<'a> Job<'a> {
 
 /// The process that every process of a job descends from, however it detaches itself.
 pub struct Supervisor {
-    /// The signals by which batch systems and operators stop a job.
     stop_signals: Vec<unix::Signal>,
     stopping: bool,
 }
@@ -99,8 +100,7 @@ impl Supervisor {
     pub fn new() -> io::Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
         // Catching a signal also keeps a job from inheriting it as ignored, as it is under `nohup`.
-        let kinds = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT, Signal::SIGUSR2];
-        let kinds = kinds.map(|signal| SignalKind::from_raw(signal as i32));
+        let kinds = STOP_SIGNALS.map(|signal| SignalKind::from_raw(signal as i32));
         Ok(Self { stop_signals: kinds.into_iter().map(unix::signal).collect::<io::Result<_>>()?, stopping: false })
     }
 
@@ -172,7 +172,8 @@ impl Supervisor {
     async fn explain(&mut self, status: ExitStatus, job: &Job<'_>, start: Instant) -> Ending {
         let Some(signal) = status.signal() else { return Ending::Exited { code: status.code().unwrap_or_default() } };
         // A batch system that signals every process may reach the command just before the runner.
-        if signal == Signal::SIGTERM as i32 && timeout(LINGER, self.told_to_stop()).await.is_ok() {
+        let stops_jobs = STOP_SIGNALS.iter().any(|&stop| stop as i32 == signal);
+        if stops_jobs && timeout(LINGER, self.told_to_stop()).await.is_ok() {
             return stopped_from_outside(job, start);
         }
         Ending::Signal { signal }
