@@ -8,16 +8,16 @@ use crate::support::{Federation, ended, eventually, output, reaches, shell, subm
 async fn a_queued_job_moves_to_a_site_that_frees_up_and_runs_once() {
     let federation = Federation::up(2, 1).await;
     let member = &federation.member;
+    // A job takes a place in a site's queue within four of the federation's typical runs.
+    output(member, submit(member, &shell("sleep 3")).await).await;
     let mut blockers = Vec::new();
     for gate in ["first", "second"].map(|name| federation.shared(name)) {
         let id = submit(member, &shell(&until_exists(&gate))).await;
         blockers.push((reaches(member, id, JobState::Running).await, gate));
     }
 
-    // The shorter a job, the sooner it takes a place in a site's queue.
     let runs = federation.shared("runs");
     let mut spec = shell(&format!("echo $GRIDMOOT_SITE >>{}", runs.display()));
-    spec.resources.walltime_s = 8;
     let id = submit(member, &spec).await;
     let queued_at = reaches(member, id, JobState::Queued).await.site;
     // The scheduling clock counts whole seconds, and no job moves in the second that it was placed in.
