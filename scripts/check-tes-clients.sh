@@ -26,80 +26,12 @@ python_with() {
 
 check_py_tes() {
     python_with py-tes 'py-tes>=1.1' jsonschema pyyaml
-    "$tools/py-tes/bin/python" - "$work/shared" <<'END'
-import os, sys, jsonschema, referencing.jsonschema, requests, tes, yaml
-
-shared, url, token = sys.argv[1], os.environ["GRIDMOOT_URL"], os.environ["GRIDMOOT_TOKEN"]
-client = tes.HTTPClient(url, token=token)
-assert client.get_service_info().type["artifact"] == "tes"
-made = client.create_task(tes.Task(
-    name="py", tags={"by": "py"}, resources=tes.Resources(cpu_cores=1, ram_gb=0.5), volumes=["/v"],
-    inputs=[tes.Input(path="/in/a", content="b\na\n")],
-    outputs=[tes.Output(path="/out/a", url=f"file://{shared}/a")],
-    executors=[tes.Executor(image="alpine", command=["sort", "/in/a"], stdout="/v/a"),
-               tes.Executor(image="ubuntu", command=["tee", "/out/a"], stdin="/v/a")]))
-assert client.wait(made, timeout=120).state == "COMPLETE"
-assert client.get_task(made, "FULL").logs[0].logs[1].stdout == open(f"{shared}/a").read() == "a\nb\n"
-slow = client.create_task(tes.Task(executors=[tes.Executor(image="alpine", command=["sleep", "600"])]))
-client.cancel_task(slow)
-assert client.wait(slow, timeout=120).state == "CANCELED"
-page = client.list_tasks("BASIC", page_size=1)
-assert [page.tasks[0].id, client.list_tasks("FULL", 1, page.next_page_token).tasks[0].id] == [slow, made]
-
-if "GRIDMOOT_TEST_DATA" not in os.environ:
-    sys.exit(print("skipped, as it needs GRIDMOOT_TEST_DATA: validation against the specification"))
-def load(name):
-    return yaml.safe_load(open(f"{os.environ['GRIDMOOT_TEST_DATA']}/specs/{name}"))
-def resource(name):
-    return referencing.jsonschema.DRAFT4.create_resource(load(name))
-registry = referencing.Registry(retrieve=lambda _: resource("service-info-1.0.0.yaml"))
-registry = registry.with_resource("urn:tes", resource("tes-1.1.0.openapi.yaml"))
-# The MINIMAL view is left out: the specification has it hold no executors, and also requires them.
-for route, schema in [("service-info", "tesServiceInfo"), ("tasks?view=BASIC", "tesListTasksResponse"),
-                      (f"tasks/{made}?view=FULL", "tesTask"), (f"tasks/{slow}?view=FULL", "tesTask")]:
-    reply = requests.get(f"{url}/ga4gh/tes/v1/{route}", headers={"Authorization": f"Bearer {token}"}).json()
-    jsonschema.Draft4Validator({"$ref": f"urn:tes#/components/schemas/{schema}"}, registry=registry).validate(reply)
-END
+    "$tools/py-tes/bin/python" "$root/scripts/tes-clients/check_py_tes.py" "$work/shared"
 }
 
 check_crate() {
-    mkdir -p "$tools/crate/src"
-    cat >"$tools/crate/Cargo.toml" <<'END'
-package = { name = "tes-check", edition = "2024" }
-profile.dev.debug = false
-[workspace]
-[dependencies]
-tes = { version = "0.11", features = ["client"] }
-tokio = { version = "1", features = ["full"] }
-END
-    cat >"$tools/crate/src/main.rs" <<'END'
-use tes::v1::types::requests::{GetTaskParams, ListTasksParams, Task, View};
-use tes::v1::types::task::{Executor, State};
-
-#[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let client = tes::v1::Client::builder().url_from_string(std::env::var("GRIDMOOT_URL")? + "/ga4gh/tes/v1")?;
-    let client = client.insert_header("Authorization", format!("Bearer {}", std::env::var("GRIDMOOT_TOKEN")?)).try_build()?;
-    assert_eq!(client.service_info([]).await?.name(), "Gridmoot");
-    for (script, end) in [("echo hello", State::Complete), ("sleep 600", State::Canceled)] {
-        let command = ["sh", "-c", script].map(Into::into).into();
-        let executors = vec![Executor { image: "alpine".into(), command, ..Default::default() }];
-        let id = client.create_task(&Task { executors, ..Default::default() }, []).await?.id;
-        if end == State::Canceled {
-            client.cancel_task(&id, []).await?;
-        }
-        let full = GetTaskParams { view: View::Full };
-        let state = async || client.get_task(&id, Some(&full), []).await.map(|task| task.into_task()?.state);
-        while state().await?.is_some_and(|state| state.is_executing()) {
-            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-        }
-        assert_eq!(state().await?, Some(end));
-        let page = client.list_tasks(Some(&ListTasksParams { page_size: Some(1), ..Default::default() }), []).await?;
-        assert_eq!(page.tasks[0].as_minimal().map(|task| &task.id), Some(&id));
-    }
-    Ok(())
-}
-END
+    cp -r "$root/scripts/tes-clients/crate" "$tools"
+    cargo clippy --quiet --manifest-path "$tools/crate/Cargo.toml" -- -D warnings
     cargo run --quiet --manifest-path "$tools/crate/Cargo.toml"
 }
 
