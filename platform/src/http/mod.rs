@@ -4,6 +4,7 @@ mod body;
 mod error;
 mod listen;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::dev::{Service as _, ServiceRequest};
@@ -30,14 +31,22 @@ const SHUTDOWN_S: u64 = 3;
 /// Starts listening, and returns the address in use: port 0 picks a free one.
 ///
 /// Each request gets a span. A handler is dropped when its client goes away, so work that must finish belongs in a task.
-pub fn serve<F>(listen: &ListenConfig, routes: F) -> Result<(Url, Service)>
-where
-    F: Fn(&mut ServiceConfig) + Clone + Send + 'static,
-{
+pub fn serve(
+    listen: &ListenConfig,
+    routes: impl Fn(&mut ServiceConfig) + Send + Sync + 'static,
+) -> Result<(Url, Service)> {
+    serve_routes(listen, Arc::new(routes))
+}
+
+/// Not generic, so that the server is compiled once and not for each listener.
+fn serve_routes(
+    listen: &ListenConfig,
+    routes: Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>,
+) -> Result<(Url, Service)> {
     let tls = listen.tls()?;
     let stop = CancellationToken::new();
     let server = HttpServer::new(move || {
-        App::new().configure(routes.clone()).default_service(web::to(no_such_route)).wrap_fn(|request, service| {
+        App::new().configure(&*routes).default_service(web::to(no_such_route)).wrap_fn(|request, service| {
             let span = request_span(&request);
             let answer = span.in_scope(|| service.call(request));
             async move {
