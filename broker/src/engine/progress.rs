@@ -69,7 +69,11 @@ impl Engine {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.started_at.is_none()) else { return };
         match attempt.workplace.progress(id) {
             Ok(Progress::Waiting) => {}
-            Ok(Progress::Started(at)) => self.mark_started(id, at.unwrap_or_else(Utc::now)),
+            Ok(Progress::Started(Some(at))) => self.mark_started(id, at),
+            Ok(Progress::Started(None)) => {
+                self.look_for_end(id);
+                self.mark_started(id, Utc::now());
+            }
             // The broker took the ticket, and was killed before it could commit that.
             Ok(Progress::Withdrawn) => {
                 self.tell_core(SiteEvent::Gone { attempt: id });

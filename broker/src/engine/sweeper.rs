@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::name::VoName;
 use gridmoot_node::spool::Workplace;
+
+/// Each sweep lists the spool, so attempts gather for this long.
+const GATHER: Duration = Duration::from_millis(50);
 
 /// Dropping it waits for the work in hand.
 pub struct Sweeper {
@@ -18,6 +22,7 @@ impl Sweeper {
         let (work, inbox) = mpsc::channel::<Vec<(VoName, AttemptId)>>();
         let thread = std::thread::spawn(move || {
             while let Ok(mut batch) = inbox.recv() {
+                std::thread::sleep(GATHER);
                 batch.extend(inbox.try_iter().flatten());
                 for (vo, workplace) in &workplaces {
                     let attempts: Vec<_> = batch.iter().filter(|(owner, _)| owner == vo).map(|&(_, id)| id).collect();

@@ -9,8 +9,8 @@ mod logs;
 mod steps;
 mod supervise;
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
@@ -25,14 +25,14 @@ pub(crate) use self::environment::Environment;
 use self::steps::Course;
 use self::supervise::Supervisor;
 use crate::account::Account;
-use crate::spool::{ExitRecord, Part, Spool, Ticket, open_plain};
+use crate::spool::{ExitRecord, JobFolder, Part, Spool};
 
 /// What the runners of an executor are called in the process list.
 pub(crate) const PROCESS_NAME: &std::ffi::CStr = c"gm-runner";
 
 /// Runs one attempt. How the job fared is in the exit record alone: batch systems give some exit codes a meaning.
 pub fn run_one(spool: &Spool, attempt: AttemptId) -> anyhow::Result<()> {
-    runtime()?.block_on(async { run(&mut Supervisor::new()?, spool, attempt, Durability::Synced).await })
+    runtime()?.block_on(async { run(&mut Supervisor::new()?, spool, attempt, &mut None, Durability::Synced).await })
 }
 
 /// Becomes `account`, then runs each attempt named on the socket that is standard input, and answers with an empty
@@ -48,7 +48,7 @@ pub fn serve(spool: &Spool, account: Option<&str>) -> anyhow::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
     runtime()?.block_on(async {
-        let mut supervisor = Supervisor::new()?;
+        let (mut supervisor, mut folder) = (Supervisor::new()?, None);
         let mut lines = BufReader::new(tokio::net::UnixStream::from_std(socket)?).lines();
         while !supervisor.was_told_to_stop() {
             let tag = tokio::select! {
@@ -56,7 +56,7 @@ pub fn serve(spool: &Spool, account: Option<&str>) -> anyhow::Result<()> {
                 () = supervisor.told_to_stop() => None,
             };
             let Some(attempt) = tag.map(|tag| tag.parse()).transpose()? else { break };
-            if let Err(error) = run(&mut supervisor, spool, attempt, Durability::Cached).await {
+            if let Err(error) = run(&mut supervisor, spool, attempt, &mut folder, Durability::Cached).await {
                 writeln!(spool.create(attempt, Part::Notes)?, "{error:#}")?;
                 return Err(error);
             }
@@ -85,30 +85,20 @@ async fn run(
     supervisor: &mut Supervisor,
     spool: &Spool,
     attempt: AttemptId,
+    folder: &mut Option<JobFolder>,
     durability: Durability,
 ) -> anyhow::Result<()> {
     anyhow::ensure!(!nix::unistd::geteuid().is_root(), "jobs never run as root");
-    let (mut file, length) =
-        match open_plain(&spool.file(attempt, Part::Ticket), OpenOptions::new().read(true).write(true)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && spool.control().is_dir() => return Ok(()),
-            opened => opened.with_context(|| format!("cannot read the ticket in {}", spool.control().display()))?,
-        };
-    let mut json = vec![0; length as usize];
-    file.read_exact(&mut json)?;
-    let ticket: Ticket = serde_json::from_slice(&json).context("the ticket is damaged")?;
+    let unread = || format!("cannot read the ticket in {}", spool.control().display());
+    let Some((ticket, file)) = spool.read_ticket(attempt).with_context(unread)? else { return Ok(()) };
 
     // Whatever can fail through the site's fault comes before the marker, so that the job may still go elsewhere.
-    let folder = spool.job_folder(attempt);
-    fs::create_dir_all(&folder)
-        .and_then(|()| std::env::set_current_dir(&folder))
-        .with_context(|| format!("cannot make the job's folder {}", folder.display()))?;
-    let environment = environment::build(&ticket, spool, attempt, &folder).await?;
-    if !spool.take_ticket(attempt, Part::Started).context("cannot make the start marker")? {
-        return Ok(());
-    }
-    // This wipes the seal, and dates the marker.
-    file.set_len(0)?;
-    drop(file);
+    let unmade = || format!("cannot make the job's folder {}", spool.job_folder(attempt).display());
+    let made = JobFolder::make(spool, attempt, folder.take()).with_context(unmade)?;
+    let folder = &folder.insert(made).path;
+    std::env::set_current_dir(folder).with_context(unmade)?;
+    let environment = environment::build(&ticket, spool, attempt, folder).await?;
+    let Some(marker) = file.take().context("cannot make the start marker")? else { return Ok(()) };
     if durability == Durability::Synced {
         // Some file systems cannot sync a folder; theirs are the ones that rename synchronously.
         let _ = fs::File::open(spool.control()).and_then(|control| control.sync_all());
@@ -119,10 +109,6 @@ async fn run(
         .run()
         .await
         .unwrap_or_else(|error| (Ending::Lost { message: format!("the runner failed: {error}") }, Default::default()));
-    let record =
-        serde_json::to_vec(&ExitRecord { seal: ticket.seal, started_at, ended_at: Utc::now(), ending, usage })?;
-    spool
-        .create_patiently(attempt, Part::Exit)
-        .and_then(|mut file| file.write_all(&record))
-        .context("cannot write the exit record")
+    let record = ExitRecord { seal: ticket.seal, started_at, ended_at: Utc::now(), ending, usage };
+    marker.record(&record).context("cannot write the exit record")
 }

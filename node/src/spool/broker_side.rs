@@ -33,7 +33,7 @@ pub struct Workplace {
 pub enum Progress {
     Waiting,
     Withdrawn,
-    /// The time is unknown if the job has deleted its marker.
+    /// The time is unknown if the marker has become the exit record, or the job has deleted it.
     Started(Option<Timestamp>),
 }
 

@@ -9,6 +9,7 @@ mod headway;
 mod parcels;
 mod patient;
 mod records;
+mod runner_side;
 mod stand_in;
 
 use std::ffi::OsStr;
@@ -26,6 +27,7 @@ pub use self::broker_side::{Progress, Workplace};
 pub use self::headway::Headway;
 pub(crate) use self::patient::PatientFile;
 pub use self::records::{ExitRecord, Ticket};
+pub(crate) use self::runner_side::JobFolder;
 
 /// One of an attempt's files. Its name is the attempt's tag, a dot, and this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
