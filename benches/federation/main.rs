@@ -3,6 +3,7 @@
 //! `cargo bench` runs them all, and `cargo bench -- NAME` those whose name holds NAME. Slurm is measured under root,
 //! and HyperQueue if `hq` is on the `PATH`.
 
+mod fidelity;
 mod latency;
 mod load;
 mod peers;
@@ -24,12 +25,13 @@ const CPUS: u32 = 16;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
     ("submissions", || submissions::run().boxed_local()),
     ("latency", || latency::run().boxed_local()),
     ("throughput", || throughput::run().boxed_local()),
     ("workflows", || workflows::run().boxed_local()),
     ("scale", || scale::run().boxed_local()),
+    ("fidelity", || fidelity::run_all().boxed_local()),
 ];
 
 #[tokio::main(flavor = "current_thread")]

@@ -1,5 +1,7 @@
 //! A meta-broker under `gridmoot meta`, for tests that need several or a configuration file.
 
+use std::process::Command;
+
 use gridmoot_api::admin::{NewSite, NewToken, NewVo, Role};
 use gridmoot_api::client::Client;
 use gridmoot_platform::config::{read_secret, write_secret};
@@ -37,19 +39,28 @@ impl MetaBroker {
 
     /// A member of `vo`, which is registered if it is new.
     pub async fn member(&self, vo: &str) -> Client {
+        self.user(vo, "ada").await
+    }
+
+    pub async fn user(&self, vo: &str, user: &str) -> Client {
         self.admin.add_vo(&NewVo { name: vo.parse().unwrap(), user: None }).await.ok();
-        let bearer = Role::Member { vo: vo.parse().unwrap(), user: "ada".parse().unwrap() };
+        let bearer = Role::Member { vo: vo.parse().unwrap(), user: user.parse().unwrap() };
         let token = self.admin.issue_token(&NewToken { bearer, expires_in_s: None }).await.unwrap().token;
         Client::new(self.admin.url().clone(), &token, None).unwrap()
     }
 
     /// Starts a site of the VO `demo` on the built-in scheduler.
     pub async fn add_site(&self, name: &str, cpus: u32) -> Process {
+        self.add_site_with(name, |site| _ = site.args(["--scheduler", "builtin", "--cpus", &cpus.to_string()])).await
+    }
+
+    /// The same, on the scheduler that `adjust` chooses.
+    pub async fn add_site_with(&self, name: &str, adjust: impl FnOnce(&mut Command)) -> Process {
         let token = self.admin.add_site(&NewSite { name: name.parse().unwrap() }).await.unwrap().token;
         let dir = self.home.path().join(name);
         write_secret(&dir.with_extension("token"), &token).unwrap();
         let mut command = gridmoot(&["site", "--meta", self.admin.url().as_str(), "--name", name, "--vo", "demo"]);
-        command.args(["--scheduler", "builtin", "--cpus", &cpus.to_string()]);
+        adjust(&mut command);
         command.arg("--token-file").arg(dir.with_extension("token")).arg("--dir").arg(&dir);
         Process::start(command, &dir.with_extension("log"))
     }
