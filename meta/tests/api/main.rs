@@ -2,6 +2,8 @@
 
 mod admin;
 mod dashboard;
+#[path = "../../../tests/e2e/support/expect.rs"]
+mod expect;
 mod failover;
 mod jobs;
 mod logs;

@@ -3,7 +3,6 @@
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
 
 use diesel_async::{AsyncConnection, AsyncPgConnection, SimpleAsyncConnection};
 use gridmoot_api::admin::{NewSite, NewToken, NewVo, Role};
@@ -20,10 +19,9 @@ use tempfile::TempDir;
 use tokio::sync::Mutex;
 use url::Url;
 
+use crate::expect;
+pub use crate::expect::eventually;
 use crate::site::ScriptedSite;
-
-/// Far above any honest wait.
-const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Making a server costs more than most tests do, so tests that overlap share one. The last to end stops it.
 struct Server {
@@ -168,24 +166,9 @@ pub fn job() -> JobSpec {
     JobSpec { command: vec!["true".into()], ..JobSpec::default() }
 }
 
-/// Polls until `probe` gives a value.
-pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe().await {
-            return value;
-        }
-        assert!(start.elapsed() < DEADLINE, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-}
-
 /// The status and field of a call that must be refused.
 #[track_caller]
 pub fn refusal<T>(answer: Result<T, ClientError>) -> (u16, String) {
-    match answer {
-        Err(ClientError::Refused(Problem { status, field, .. })) => (status, field.unwrap_or_default()),
-        Err(error) => panic!("expected a refusal, but: {error:?}"),
-        Ok(_) => panic!("expected a refusal, but the call succeeded"),
-    }
+    let Problem { status, field, .. } = expect::refusal(answer);
+    (status, field.unwrap_or_default())
 }

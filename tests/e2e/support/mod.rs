@@ -1,5 +1,6 @@
 //! What the end-to-end tests are built from.
 
+mod expect;
 mod federation;
 mod meta_broker;
 mod process;
@@ -8,35 +9,19 @@ mod testbed;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
-use gridmoot_api::client::{Client, ClientError};
+use gridmoot_api::client::Client;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Job, JobState, LogRange, LogStream};
-use gridmoot_api::problem::Problem;
 use gridmoot_api::spec::JobSpec;
 use tempfile::TempDir;
 
+pub use self::expect::{eventually, refusal};
 pub use self::federation::Federation;
 pub use self::meta_broker::MetaBroker;
 pub use self::process::{Process, Ran, gridmoot, run};
 pub use self::testbed::{Testbed, claim_two_ports};
-
-/// Far above any honest wait, so that a loaded machine fails no test.
-const DEADLINE: Duration = Duration::from_secs(180);
-
-/// Polls until `probe` gives a value.
-pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(value) = probe().await {
-            return value;
-        }
-        assert!(start.elapsed() < DEADLINE, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(40)).await;
-    }
-}
 
 /// Whether the tests can switch accounts and start batch systems. If not, says that `what` is skipped.
 pub fn is_root(what: &str) -> bool {
@@ -97,14 +82,4 @@ pub async fn output(client: &Client, id: JobId) -> String {
     let job = ended(client, id).await;
     assert_eq!(job.state, JobState::Succeeded, "{job:?}\n{}", log(client, id, LogStream::Stderr).await);
     log(client, id, LogStream::Stdout).await
-}
-
-/// The problem document of a call that must be refused.
-#[track_caller]
-pub fn refusal<T>(answer: Result<T, ClientError>) -> Problem {
-    match answer {
-        Err(ClientError::Refused(problem)) => problem,
-        Err(error) => panic!("expected a refusal, but: {error:?}"),
-        Ok(_) => panic!("expected a refusal, but the call succeeded"),
-    }
 }
