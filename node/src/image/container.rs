@@ -7,10 +7,10 @@ use gridmoot_api::spec::capability::Engine;
 use nix::unistd::{getegid, geteuid};
 
 use super::mounts::Mount;
-use super::{Boxed, Launch};
+use super::{ImageStep, Launch};
 use crate::runner::Environment;
 
-impl Boxed<'_> {
+impl ImageStep<'_> {
     /// All three engines read `--mount` as a row of CSV, in which a comma would start another option.
     fn mount_arguments(&self) -> io::Result<Vec<String>> {
         let own = self.job_mounts()?;
@@ -96,7 +96,7 @@ mod tests {
         let layout = Layout::new(folder.path(), &spec).unwrap();
         let images = Images { engine, names: vec![], mounts: vec![], read_only: vec!["/cvmfs".into()] };
         let (step, name) = (&spec.all_steps()[0], "gm-1".into());
-        let boxed = Boxed {
+        let in_image = ImageStep {
             images: &images,
             spec: &spec,
             step,
@@ -106,7 +106,11 @@ mod tests {
             progress: "/p".into(),
         };
         let environment = [("KEY".into(), "secret".into()), ("SLURM_JOB_ID".into(), "7".into())].into();
-        if engine == Engine::Apptainer { boxed.in_apptainer(environment) } else { boxed.in_container(environment) }
+        if engine == Engine::Apptainer {
+            in_image.in_apptainer(environment)
+        } else {
+            in_image.in_container(environment)
+        }
     }
 
     #[test]

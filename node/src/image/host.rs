@@ -4,13 +4,13 @@ use std::io;
 
 use gridmoot_api::spec::capability::Engine;
 
-use super::{Boxed, locate};
+use super::{ImageStep, locate};
 use crate::account::Account;
 
 /// Seen read-only, if the node has them. The last holds the resolver's settings under systemd.
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/sys", "/run/systemd/resolve"];
 
-impl Boxed<'_> {
+impl ImageStep<'_> {
     pub(super) fn host_arguments(&self) -> io::Result<Vec<String>> {
         let mut arguments: Vec<String> = Vec::new();
         let mut bind =

@@ -47,7 +47,7 @@ pub(crate) struct Launch {
 }
 
 /// One step, about to run in its image.
-pub(crate) struct Boxed<'a> {
+pub(crate) struct ImageStep<'a> {
     pub images: &'a Images,
     pub spec: &'a JobSpec,
     pub step: &'a Step,
@@ -59,7 +59,7 @@ pub(crate) struct Boxed<'a> {
     pub progress: PathBuf,
 }
 
-impl Boxed<'_> {
+impl ImageStep<'_> {
     pub fn launch(&self, mut environment: Environment) -> io::Result<Launch> {
         open_plain(&self.progress, OpenOptions::new().create(true).append(true))?;
         let engine = self.images.engine;

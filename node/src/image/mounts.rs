@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gridmoot_api::spec::files::Selector;
 
-use super::{Boxed, PROGRESS};
+use super::{ImageStep, PROGRESS};
 use crate::staging::Layout;
 
 /// A file or folder of the node, and where the image sees it.
@@ -17,7 +17,7 @@ pub struct Mount {
     pub writable: bool,
 }
 
-impl Boxed<'_> {
+impl ImageStep<'_> {
     /// The operator's folders, and the progress file.
     pub(super) fn site_mounts(&self) -> impl Iterator<Item = Mount> {
         let mount = |writable| move |path: &PathBuf| Mount { source: path.clone(), target: path.clone(), writable };

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::Environment;
 use super::logs::Log;
 use super::supervise::{Job, Supervisor};
-use crate::image::{Boxed, Launch};
+use crate::image::{ImageStep, Launch};
 use crate::spool::{Part, Spool, Ticket, open_plain};
 use crate::staging::{self, Layout, Stager};
 
@@ -134,7 +134,7 @@ impl Course<'_> {
         let images = self.ticket.permits.images.as_ref().ok_or_else(|| io::Error::other("the site runs no images"))?;
         let (name, progress) = (format!("{}-{number}", self.attempt), self.spool.file(self.attempt, Part::Progress));
         Ok((
-            Boxed { images, spec: &self.ticket.spec, step, image, layout, name, progress }.launch(environment)?,
+            ImageStep { images, spec: &self.ticket.spec, step, image, layout, name, progress }.launch(environment)?,
             streams,
         ))
     }
