@@ -44,11 +44,11 @@ impl FromStr for Indices {
     fn from_str(text: &str) -> Result<Self, BadIndices> {
         let stride = |part: &str| Stride::parse(part).ok_or_else(|| BadIndices::Malformed(format!("{part:.40}")));
         let indices = Self(text.split(',').map(stride).collect::<Result<_, _>>()?);
-        let mut seen = vec![false; ARRAY_ELEMENTS as usize + 1];
-        for index in indices.clone() {
-            if std::mem::replace(seen.get_mut(index as usize).ok_or(BadIndices::TooLarge)?, true) {
-                return Err(BadIndices::Repeated(index));
-            }
+        if indices.0.iter().any(|stride| stride.last > ARRAY_ELEMENTS) {
+            return Err(BadIndices::TooLarge);
+        }
+        if let Some(index) = indices.repeated() {
+            return Err(BadIndices::Repeated(index));
         }
         if indices.total() > ARRAY_ELEMENTS { Err(BadIndices::TooLarge) } else { Ok(indices) }
     }
@@ -58,6 +58,17 @@ impl Indices {
     /// From 0 to `last`.
     pub(super) fn up_to(last: u32) -> Self {
         Self([Stride { first: 0, last, step: 1 }].into())
+    }
+
+    /// The first index that comes twice. Only ranges that reach into each other need walking.
+    fn repeated(&self) -> Option<u32> {
+        let mut strides = Vec::from(self.0.clone());
+        strides.sort_unstable_by_key(|stride| stride.first);
+        if strides.is_sorted_by(|lower, higher| lower.last < higher.first) {
+            return None;
+        }
+        let mut seen = vec![false; ARRAY_ELEMENTS as usize + 1];
+        self.clone().find(|&index| std::mem::replace(&mut seen[index as usize], true))
     }
 
     /// How many are left.
@@ -125,6 +136,7 @@ mod tests {
         for text in ["", "9-3", "1-5:0", "-1", "a"] {
             assert_eq!(error(text), BadIndices::Malformed(text.into()));
         }
+        assert_eq!("1-9:2,2-8:2".parse::<Indices>().unwrap().total(), 9);
         assert_eq!(error("1-5,4"), BadIndices::Repeated(4));
         assert_eq!([error("0-1000000"), error("5-4000000000")], [BadIndices::TooLarge, BadIndices::TooLarge]);
     }
