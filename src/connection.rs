@@ -16,7 +16,7 @@ pub const ADMIN_TOKEN: &str = "GRIDMOOT_ADMIN_TOKEN";
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// The meta-broker [default: the one that `gridmoot up` runs]
-    #[arg(long, env = URL, global = true)]
+    #[arg(long, env = URL, value_parser = crate::units::url, global = true)]
     url: Option<Url>,
     /// A file that holds the token [default: $GRIDMOOT_TOKEN; admin commands prefer $GRIDMOOT_ADMIN_TOKEN]
     #[arg(long, value_name = "FILE", global = true)]

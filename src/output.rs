@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
-pub use gridmoot_plot::text::duration;
+pub use gridmoot_plot::text::{duration, mebibytes, plural, seconds};
 use serde::Serialize;
 
 /// The `--json` flag of a command that reports.
@@ -85,11 +85,6 @@ pub fn moment(at: gridmoot_api::Timestamp) -> String {
 /// The time from one moment to another, or to now.
 pub fn elapsed(from: gridmoot_api::Timestamp, to: Option<gridmoot_api::Timestamp>) -> String {
     duration((to.unwrap_or_else(chrono::Utc::now) - from).to_std().unwrap_or_default())
-}
-
-/// A size in MiB, in the unit that suits it.
-pub fn mebibytes(mebibytes: u64) -> String {
-    bytesize::ByteSize::mib(mebibytes).display().iec().to_string()
 }
 
 #[cfg(test)]

@@ -30,11 +30,16 @@ impl fmt::Display for JobId {
     }
 }
 
-impl FromStr for JobId {
-    type Err = uuid::Error;
+/// The text is not the id of a job or a workflow.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("give the whole id, as in 01a2d614-0016-7273-816f-f64c159b3050")]
+pub struct NotAnId;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
+impl FromStr for JobId {
+    type Err = NotAnId;
+
+    fn from_str(text: &str) -> Result<Self, NotAnId> {
+        text.parse().map(Self).map_err(|_| NotAnId)
     }
 }
 

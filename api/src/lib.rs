@@ -24,6 +24,7 @@ pub mod spec;
 pub mod summary;
 pub mod sync;
 pub mod tally;
+pub mod units;
 pub mod workflow;
 
 /// A moment on the scheduling clock, in whole seconds: Unix time in the services, virtual time in the simulator.

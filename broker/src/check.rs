@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gridmoot_api::admin::Role;
 use gridmoot_api::client::ClientError;
 use gridmoot_api::ending::Ending;
 use gridmoot_api::id::{AttemptId, JobId};
@@ -13,6 +14,7 @@ use gridmoot_api::name::VoName;
 use gridmoot_api::spec::{JobSpec, Resources};
 use gridmoot_api::summary::Cluster;
 use gridmoot_node::spool::{Progress, Ticket, Workplace};
+use gridmoot_platform::state_dir::StateDir;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
@@ -63,22 +65,24 @@ pub async fn check(config: &Config, patience: Duration, mut tell: impl FnMut(Fin
 
 async fn reach_meta_broker(config: &Config) -> Result<String> {
     let client = config.meta_access()?.client()?;
-    // A sync call would speak for the site. This one is refused to a site too, but only after its token is checked.
-    match client.sites().await {
-        Err(ClientError::Refused(problem)) if problem.status == 403 => {}
+    let role = match client.whoami().await {
         Err(ClientError::Refused(problem)) if problem.status == 401 => {
             bail!("{problem}: ask the federation's admin for a new site token")
         }
-        answer => drop(answer.with_context(|| format!("check the address {} and the firewall", client.url()))?),
+        answer => answer.with_context(|| format!("check the address {} and the firewall", client.url()))?,
+    };
+    match &role {
+        Role::Site { site } if config.name.as_ref().is_none_or(|name| name == site) => {
+            Ok(format!("{} knows the token of {role}", client.url()))
+        }
+        _ => bail!("the token is that of {role}: give this site's own token, and the name that it was made for"),
     }
-    Ok(format!("{} knows the token", client.url()))
 }
 
 async fn set_up(config: &Config) -> Result<(String, Ground, Arc<dyn LocalScheduler>)> {
-    let state = config.state_folder()?;
-    std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o711).create(state)?;
+    let state = StateDir::create(config.state_folder()?)?;
     let kind = scheduler::choose(config).await?;
-    let ground = Ground::prepare(config, kind, &state.canonicalize()?)?;
+    let ground = Ground::prepare(config, kind, &state)?;
     let scheduler = scheduler::build(kind, config, &ground)?;
     Ok((format!("{kind} runs jobs in {}", ground.folder().display()), ground, scheduler))
 }

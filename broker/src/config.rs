@@ -9,12 +9,13 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use gridmoot_api::client::Client;
 use gridmoot_api::name::{SiteName, VoName};
+use gridmoot_api::units;
 use gridmoot_node::image::Images;
 use gridmoot_platform::config::read_secret;
 use gridmoot_platform::database::DatabaseConfig;
 use gridmoot_policy::cluster::Placement;
 use gridmoot_policy::site::SiteSettings;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 use crate::cluster::ClusterConfig;
@@ -29,9 +30,6 @@ pub struct Config {
     /// The meta-broker's address.
     pub meta: Option<Url>,
     pub token_file: Option<PathBuf>,
-    /// In place of `token_file`, for a broker that is started from code.
-    #[serde(skip)]
-    pub token: Option<String>,
     /// The file that this was read from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
@@ -74,7 +72,6 @@ impl Default for Config {
             name: None,
             meta: None,
             token_file: None,
-            token: None,
             source: None,
             ca_file: None,
             dir: None,
@@ -122,8 +119,15 @@ pub struct VoConfig {
 pub struct BuiltinConfig {
     /// What to offer of this machine: by default all it has. More is allowed.
     pub cpus: Option<u32>,
+    #[serde(deserialize_with = "binary_size")]
     pub memory: Option<ByteSize>,
     pub placement: Placement,
+}
+
+/// `8G` is 8 GiB, as it is in a job that asks for it.
+fn binary_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<ByteSize>, D::Error> {
+    let bytes = units::bytes(&String::deserialize(deserializer)?);
+    Ok(Some(ByteSize(bytes.ok_or_else(|| de::Error::custom("write a size as \"64G\""))?)))
 }
 
 /// Slurm, HTCondor, Grid Engine or PBS.
@@ -167,7 +171,9 @@ impl Config {
         let url = self.meta.clone().context("give the meta-broker's address with --meta, or set `meta`")?;
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
         let ca_pem = self.ca_file.as_ref().map(read).transpose()?;
-        let access = MetaAccess { url, ca_pem, token: self.token.clone(), token_file: self.token_file.clone() };
+        let token_file =
+            self.token_file.clone().context("give the site's token with --token-file, or set `token_file`")?;
+        let access = MetaAccess { url, ca_pem, token_file };
         access.client()?;
         Ok(access)
     }
@@ -177,18 +183,12 @@ impl Config {
 pub(crate) struct MetaAccess {
     url: Url,
     ca_pem: Option<Vec<u8>>,
-    token: Option<String>,
-    token_file: Option<PathBuf>,
+    token_file: PathBuf,
 }
 
 impl MetaAccess {
     /// Reads the token afresh, so that a rotated one needs no restart.
     pub fn client(&self) -> Result<Client> {
-        let token = match (&self.token, &self.token_file) {
-            (Some(token), _) => token.clone(),
-            (None, Some(file)) => read_secret(file)?,
-            (None, None) => anyhow::bail!("give the site's token with --token-file, or set `token_file`"),
-        };
-        Ok(Client::new(self.url.clone(), &token, self.ca_pem.as_deref())?)
+        Ok(Client::new(self.url.clone(), &read_secret(&self.token_file)?, self.ca_pem.as_deref())?)
     }
 }

@@ -40,6 +40,7 @@ pub enum Unit {
     Count,
     /// From 0 to 100.
     Percent,
+    Bytes,
     /// A length of time.
     Seconds,
     /// Unix seconds, shown in UTC.
@@ -52,7 +53,7 @@ pub struct Axis<'a> {
     /// It may be empty.
     pub label: &'a str,
     pub unit: Unit,
-    /// Values below 1 are drawn at 1.
+    /// An axis of time then starts at a second, and draws what is shorter there.
     pub logarithmic: bool,
 }
 
@@ -69,18 +70,27 @@ impl<'a> Axis<'a> {
     pub(crate) fn spanning(self, values: impl Iterator<Item = f64> + Clone, headroom: f64) -> Scale {
         let finite = values.filter(|value| value.is_finite());
         let low = match self.unit {
-            _ if self.logarithmic => 1.0,
+            Unit::Seconds if self.logarithmic => 1.0,
+            _ if self.logarithmic => {
+                let least = finite.clone().filter(|&value| value > 0.0).reduce(f64::min).unwrap_or(1.0);
+                decades(&[1.0, 2.0, 5.0]).take_while(|&tick| tick <= least).last().unwrap_or(least)
+            }
             Unit::Clock => finite.clone().reduce(f64::min).unwrap_or_default(),
             _ => finite.clone().fold(0.0, f64::min),
         };
         let high = finite.fold(low, f64::max) * headroom;
         let high = match self.unit {
-            _ if self.logarithmic => high.max(10.0),
+            _ if self.logarithmic => high.max(low * if self.unit == Unit::Seconds { 10.0 } else { 2.0 }),
             Unit::Amount if high > low => high,
             _ => high.max(low + 1.0),
         };
         Scale { unit: self.unit, logarithmic: self.logarithmic, low, high }
     }
+}
+
+/// The given multiples of each power of ten, rising.
+fn decades(multiples: &[f64]) -> impl Iterator<Item = f64> {
+    (-4..16).flat_map(move |power| multiples.iter().map(move |multiple| multiple * 10f64.powi(power)))
 }
 
 /// An axis that has been fitted to its values.
@@ -97,7 +107,7 @@ impl Ranged for Scale {
 
     fn map(&self, value: &f64, (start, end): (i32, i32)) -> i32 {
         let part = match self.logarithmic {
-            true => value.max(1.0).ln() / self.high.ln(),
+            true => (value.max(self.low) / self.low).ln() / (self.high / self.low).ln(),
             false => (value - self.low) / (self.high - self.low),
         };
         start + (part * f64::from(end - start)).round() as i32
@@ -108,7 +118,8 @@ impl Ranged for Scale {
         let mut ticks = match (self.unit, self.logarithmic) {
             _ if most == 0 => Vec::new(),
             (Unit::Seconds, true) => LANDMARK_SECONDS.to_vec(),
-            (_, true) => (0..16).map(|power| 10f64.powi(power)).collect(),
+            (_, true) if self.high / self.low > 100.0 => decades(&[1.0]).collect(),
+            (_, true) => decades(&[1.0, 2.0, 5.0]).collect(),
             (Unit::Seconds | Unit::Clock, false) => {
                 let least = (self.high - self.low) / most as f64;
                 let step = ROUND_SECONDS.into_iter().find(|&step| step >= least).unwrap_or((least / DAY).ceil() * DAY);
@@ -116,7 +127,7 @@ impl Ranged for Scale {
             }
             (_, false) => RangedCoordf64::from(self.range()).key_points(most),
         };
-        ticks.retain(|&tick| tick <= self.high && (self.unit != Unit::Count || tick.fract() == 0.0));
+        ticks.retain(|tick| (self.low..=self.high).contains(tick) && (self.unit != Unit::Count || tick.fract() == 0.0));
         ticks
     }
 
@@ -130,6 +141,7 @@ impl ValueFormatter<f64> for Scale {
         match self.unit {
             Unit::Amount | Unit::Count => text::amount(value),
             Unit::Percent => format!("{}%", text::amount(value)),
+            Unit::Bytes => format!("{}B", text::amount(value)),
             Unit::Seconds => text::seconds(value),
             Unit::Clock => {
                 let pattern = match self.high - self.low {
@@ -159,6 +171,8 @@ mod tests {
             ["23:50", "Jan 2", "00:10", "00:20", "00:30"]
         );
         assert_eq!(labels(Axis::logarithmic("", Unit::Seconds), [0.0, 700.0]), ["1s", "10s", "1m", "10m"]);
+        assert_eq!(labels(Axis::logarithmic("", Unit::Percent), [0.03, 100.0]), ["0.1%", "1%", "10%", "100%"]);
+        assert_eq!(labels(Axis::logarithmic("", Unit::Bytes), [700.0, 3000.0]), ["500B", "1kB", "2kB"]);
         assert_eq!(labels(Axis::linear("", Unit::Count), [0.0, f64::NAN]), ["0", "1"]);
     }
 }

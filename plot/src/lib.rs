@@ -14,7 +14,7 @@ pub use self::axis::{Axis, Unit};
 pub const STYLE: &str = include_str!("plot.css");
 
 /// Series take these in turn. Each can be told from both white and near-black.
-const PALETTE: [RGBColor; 8] = [
+const PALETTE: [RGBColor; 9] = [
     RGBColor(0x4f, 0x7d, 0xf3),
     RGBColor(0x14, 0xb8, 0xa6),
     RGBColor(0xf5, 0x9e, 0x0b),
@@ -23,7 +23,10 @@ const PALETTE: [RGBColor; 8] = [
     RGBColor(0x7c, 0xb3, 0x42),
     RGBColor(0x38, 0xbd, 0xf8),
     RGBColor(0xb4, 0x7b, 0x55),
+    RGBColor(0xdc, 0x3d, 0x43),
 ];
+/// With more series than this, colours repeat.
+pub const MOST_SERIES: usize = PALETTE.len();
 const GREY: RGBColor = RGBColor(0x80, 0x88, 0x98);
 const SIZE: (u32, u32) = (560, 240);
 
@@ -44,11 +47,13 @@ pub struct Series {
     pub name: String,
     pub mark: Mark,
     pub points: Vec<(f64, f64)>,
+    /// Written beside the points, if there are any.
+    pub labels: Vec<String>,
 }
 
 impl Series {
     pub fn new(name: impl ToString, mark: Mark, points: impl IntoIterator<Item = (f64, f64)>) -> Self {
-        Self { name: name.to_string(), mark, points: points.into_iter().collect() }
+        Self { name: name.to_string(), mark, points: points.into_iter().collect(), labels: Vec::new() }
     }
 }
 
@@ -96,6 +101,7 @@ impl Plot<'_> {
         let x = self.x.spanning(stacked.iter().flatten().map(|point| point.x), 1.0);
         let y = self.y.spanning(stacked.iter().flatten().map(|point| point.y), 1.06);
         let canvas = SVGBackend::with_string(svg, SIZE).into_drawing_area();
+        let font = ("sans-serif", 15).into_font().color(&GREY);
         let room = |axis: &Axis<'_>, for_ticks: u32| for_ticks + if axis.label.is_empty() { 0 } else { 20 };
         let mut chart = ChartBuilder::on(&canvas)
             .margin_top(10)
@@ -113,7 +119,7 @@ impl Plot<'_> {
             .max_light_lines(0)
             .bold_line_style(GREY.mix(0.2))
             .axis_style(TRANSPARENT)
-            .label_style(("sans-serif", 15).into_font().color(&GREY))
+            .label_style(font.clone())
             .draw()?;
         for ((series, points), colour) in self.series.iter().zip(&stacked).zip(self.colours()) {
             for run in points.split(|point| !point.y.is_finite()).filter(|run| !run.is_empty()) {
@@ -128,6 +134,9 @@ impl Plot<'_> {
                     }
                 };
             }
+            chart.draw_series(points.iter().zip(&series.labels).map(|(point, label)| {
+                EmptyElement::at((point.x, point.y)) + Text::new(label.clone(), (6, -6), font.clone())
+            }))?;
         }
         Ok(canvas.present()?)
     }

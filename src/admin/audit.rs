@@ -1,7 +1,6 @@
 //! `gridmoot admin audit`
 
 use anyhow::Result;
-use chrono::SecondsFormat;
 use gridmoot_api::audit::{AuditEntry, AuditFilter, AuditLog};
 use gridmoot_api::client::Client;
 
@@ -25,7 +24,7 @@ impl Args {
 
 fn table(log: &AuditLog) -> String {
     let row = |entry: &AuditEntry| {
-        let (at, token) = (entry.at.to_rfc3339_opts(SecondsFormat::Secs, true), output::or_dash(entry.token));
+        let (at, token) = (output::moment(entry.at), output::or_dash(entry.token));
         [entry.number.to_string(), at, entry.actor.to_string(), token, entry.action.to_string(), entry.subject.clone()]
     };
     output::table(&["NUMBER", "TIME", "ACTOR", "TOKEN", "ACTION", "SUBJECT"], log.entries.iter().map(row))

@@ -1,7 +1,5 @@
 //! `gridmoot admin token`
 
-use std::time::Duration;
-
 use anyhow::Result;
 use gridmoot_api::admin::{NewToken, Role, Rotation, TokenInfo, TokenList};
 use gridmoot_api::client::Client;
@@ -17,7 +15,7 @@ pub enum Command {
     Add {
         #[command(subcommand)]
         bearer: Bearer,
-        /// How long it lasts, as in 30days [default: until it is revoked]
+        /// How long it lasts, as in 30d [default: until it is revoked]
         #[arg(long, value_name = "DURATION", value_parser = units::seconds, global = true)]
         expires_in: Option<u32>,
     },
@@ -74,7 +72,7 @@ impl Command {
             Self::List => format.print(&client.tokens().await?, table),
             Self::Rotate { id, grace } => {
                 let issued = client.rotate_token(id, Rotation { grace_s: grace }).await?;
-                let grace = output::duration(Duration::from_secs(grace.into()));
+                let grace = output::seconds(grace.into());
                 super::print_token(&issued, format, &format!("The old one works for at most {grace} more."))
             }
             Self::Revoke { id } => {

@@ -18,6 +18,7 @@ pub enum Command {
         user: Option<UserName>,
     },
     /// Change a VO's weight in fair share, or its quotas over the whole federation
+    #[command(group = clap::ArgGroup::new("share").args(["weight", "max_cpus", "max_jobs"]).required(true).multiple(true))]
     Set {
         name: VoName,
         /// When VOs compete, each gets CPU time in proportion to its weight. A new VO has 1

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, short = 'w', value_delimiter = ',')]
     nodes: Vec<NodeName>,
     /// How long the command may run
-    #[arg(long, value_name = "TIME", value_parser = units::seconds, default_value = "1m")]
+    #[arg(long, value_name = "DURATION", value_parser = units::seconds, default_value = "1m")]
     timeout: u32,
     /// The program and its arguments. No shell reads them
     #[arg(required = true, trailing_var_arg = true)]

@@ -53,6 +53,7 @@ pub struct Args {
     /// Write the mapping for Open MPI's `--rankfile`
     #[arg(long, value_name = "FILE")]
     rankfile: Option<PathBuf>,
+    /// Of the search
     #[arg(long, default_value_t = 0)]
     seed: u64,
 }

@@ -65,8 +65,8 @@ enum Command {
         #[command(flatten)]
         who: Who,
         /// How long the token lasts [default: until it is replaced or removed]
-        #[arg(long, value_name = "TIME", value_parser = units::seconds)]
-        expires: Option<u32>,
+        #[arg(long, value_name = "DURATION", value_parser = units::seconds)]
+        expires_in: Option<u32>,
     },
     /// Revoke the token of a node or an operator. A node's running jobs are lost
     Remove(Who),
@@ -114,7 +114,9 @@ impl Args {
             }
             Command::Drain { nodes, reason } => change(Change::Drain { nodes, reason }).await,
             Command::Resume { nodes } => change(Change::Resume { nodes }).await,
-            Command::Add { who, expires } => change(Change::Add { holder: who.holder()?, expires_in_s: expires }).await,
+            Command::Add { who, expires_in } => {
+                change(Change::Add { holder: who.holder()?, expires_in_s: expires_in }).await
+            }
             Command::Remove(who) => change(Change::Remove { holder: who.holder()? }).await,
             Command::Calibrate { nodes } => mapping::calibrate(&site()?, &nodes, format).await,
             Command::Profile(command) => command.run(change).await,

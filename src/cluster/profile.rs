@@ -20,10 +20,10 @@ pub enum Command {
         #[arg(required = true)]
         files: Vec<PathBuf>,
         /// How long each process computed, which the monitoring does not say
-        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, default_value = "0s")]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "0s")]
         compute: Duration,
         /// How long each process waited in communication [default: the whole latency of each message]
-        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration, requires = "on")]
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, requires = "on")]
         blocked: Option<Duration>,
         /// The node that each rank ran on
         #[arg(long, value_name = "NODES", value_delimiter = ',')]

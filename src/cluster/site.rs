@@ -14,7 +14,7 @@ use url::Url;
 #[command(next_help_heading = "Connection")]
 pub struct Connection {
     /// Where the site broker listens for nodes and operators
-    #[arg(long, env = "GRIDMOOT_SITE_URL", value_name = "URL", global = true)]
+    #[arg(long, env = "GRIDMOOT_SITE_URL", value_name = "URL", value_parser = crate::units::url, global = true)]
     site: Option<Url>,
     /// A file that holds an operator's token, such as operator.token in the site broker's folder
     #[arg(long, env = "GRIDMOOT_OPERATOR_TOKEN_FILE", value_name = "FILE", global = true)]

@@ -103,9 +103,7 @@ pub async fn processes(site: &Site, format: Format) -> Result<()> {
 }
 
 pub async fn audit(site: &Site, format: Format) -> Result<()> {
-    let row = |entry: &AuditEntry| {
-        [entry.at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true), entry.operator.to_string(), inert(&entry.action)]
-    };
+    let row = |entry: &AuditEntry| [output::moment(entry.at), entry.operator.to_string(), inert(&entry.action)];
     format.print(&site.get(&["audit"]).await?, |entries: &Vec<AuditEntry>| {
         table(&["TIME", "OPERATOR", "ACTION"], entries.iter().rev().map(row))
     })

@@ -15,6 +15,12 @@ use super::Patience;
 pub const OUTAGE: Duration = Duration::from_secs(600);
 pub const LONG_POLL_S: u32 = 50;
 
+/// The job as it is, or with `wait` at its end. It fails at once if the meta-broker is down to begin with.
+pub async fn job(client: &Client, id: JobId, wait: bool) -> Result<Job> {
+    let job = client.job(id).await?;
+    if wait && !job.state.is_final() { end(client, id).await } else { Ok(job) }
+}
+
 /// Waits for a job's end.
 pub async fn end(client: &Client, id: JobId) -> Result<Job> {
     loop {

@@ -52,7 +52,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let client = self.connection.member()?;
-        let job = if self.wait { follow::end(&client, self.job).await? } else { client.job(self.job).await? };
+        let job = follow::job(&client, self.job, self.wait).await?;
         ensure!(job.state.is_final(), "the job is {}; to wait for its outputs, add --wait", job.state);
         let (mut results, origins) = self.gather(&client, &job).await?;
         if self.list {

@@ -7,19 +7,21 @@ use gridmoot_api::ending::Reason;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Job, JobFilter, JobPage, JobState};
 use gridmoot_api::limits::PAGE_JOBS;
-use gridmoot_api::name::{SiteName, UserName};
+use gridmoot_api::name::{SiteName, UserName, VoName};
 
 use super::{command_line, state_cell};
 use crate::connection::Connection;
 use crate::output::{self, Format};
+use crate::units::named;
 
 const LABEL_WIDTH: usize = 40;
 
 /// List your VO's jobs, newest first
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only jobs in these states: waiting, pending, queued, running, succeeded, failed, cancelled
+    /// Only jobs in these states
     #[arg(short, long = "state", value_name = "STATE", value_delimiter = ',')]
+    #[arg(value_parser = named::<JobState>(), ignore_case = true)]
     states: Vec<JobState>,
     /// Only jobs at this site
     #[arg(long)]
@@ -27,11 +29,14 @@ pub struct Args {
     /// Only this user's jobs
     #[arg(short, long)]
     user: Option<UserName>,
+    /// Only this VO's jobs, for an admin or an operator
+    #[arg(long)]
+    vo: Option<VoName>,
     /// Only jobs whose name starts with this
     #[arg(short, long)]
     name: Option<String>,
     /// List this array's elements instead, in order of index
-    #[arg(long, value_name = "ID", conflicts_with_all = ["site", "user", "name"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["site", "user", "vo", "name"])]
     array: Option<JobId>,
     /// Show at most this many
     #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
@@ -50,7 +55,9 @@ impl Args {
         let client = self.connection.member()?;
         let states: Vec<&str> = self.states.iter().map(Into::into).collect();
         let state = (!states.is_empty()).then(|| states.join(","));
-        let mut filter = JobFilter { state, site: self.site, user: self.user, name: self.name, ..JobFilter::default() };
+        let Self { site, user, vo, name, .. } = self;
+        let mut filter = JobFilter { state, site, user, vo, name, ..JobFilter::default() };
+        let is_filtered = filter != JobFilter::default() || self.array.is_some();
         let mut wanted = if self.all { u32::MAX } else { self.limit };
         let mut jobs = Vec::new();
         loop {
@@ -70,7 +77,11 @@ impl Args {
             }
         }
         let list = JobPage { jobs, next_cursor: filter.cursor };
-        self.format.print(&list, |list| table(&list.jobs))?;
+        self.format.print(&list, |list| match &list.jobs[..] {
+            [] if is_filtered => "No job matches.".into(),
+            [] => "No jobs. To submit one: gridmoot submit -- hostname".into(),
+            jobs => table(jobs),
+        })?;
         if !self.format.json && list.next_cursor.is_some() {
             output::note("there are more jobs: raise --limit, or give --all");
         }
@@ -78,11 +89,13 @@ impl Args {
     }
 }
 
+/// Owners are shown when there are several.
 fn table(jobs: &[Job]) -> String {
-    if jobs.is_empty() {
-        return "No jobs. To submit one: gridmoot submit -- hostname".into();
-    }
-    output::table(&["ID", "STATE", "SITE", "CPUS", "WAITED", "RAN", "EXIT", "NAME"], jobs.iter().map(row))
+    let are_mixed = jobs.windows(2).any(|pair| (&pair[0].vo, &pair[0].user) != (&pair[1].vo, &pair[1].user));
+    let mut header = vec!["ID", "STATE", "SITE", "CPUS", "WAITED", "RAN", "EXIT", "NAME"];
+    header.extend(are_mixed.then_some("OWNER"));
+    let owner = |job: &Job| are_mixed.then(|| format!("{} of {}", job.user, job.vo).into());
+    output::table(&header, jobs.iter().map(|job| row(job).into_iter().chain(owner(job))))
 }
 
 fn row(job: &Job) -> [Cell; 8] {

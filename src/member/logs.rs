@@ -10,7 +10,7 @@ use super::follow;
 use crate::connection::Connection;
 use crate::output::Format;
 
-/// Print what a job wrote: its standard output to ours, and its standard error to ours
+/// Print a job's standard output and standard error
 #[derive(clap::Args)]
 pub struct Args {
     job: JobId,

@@ -14,7 +14,8 @@ use crate::output;
 pub fn import(path: &Path, arguments: &[String]) -> Result<JobSpec> {
     let shown = path.display();
     let hint = || format!("to run a program that the sites have, put -- before it: gridmoot submit -- {shown}");
-    let length = path.metadata().with_context(|| format!("there is no script {shown}; {}", hint()))?.len();
+    ensure!(path.exists(), "there is no script {shown}; {}", hint());
+    let length = path.metadata()?.len();
     ensure!(length <= JOB_BYTES as u64, "{shown} is over a script's limit of {JOB_BYTES} bytes; {}", hint());
     let text = config::read_text(path).with_context(hint)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -1,7 +1,5 @@
 //! `gridmoot status`
 
-use std::time::Duration;
-
 use anyhow::Result;
 use comfy_table::Cell;
 use gridmoot_api::ending::Usage;
@@ -29,19 +27,17 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let client = self.connection.member()?;
-        let mut job = client.job(self.job).await?;
-        if self.wait && !job.state.is_final() {
-            job = follow::end(&client, self.job).await?;
-        }
+        let job = follow::job(&client, self.job, self.wait).await?;
         self.format.print(&job, describe)
     }
 }
 
 fn describe(job: &Job) -> String {
     let cancelling = (job.cancel_requested && !job.state.is_final()).then(|| "being cancelled".into());
+    let message = job.message.as_deref().filter(|&message| message != <&str>::from(job.state));
     let started = |at| format!("{}, after {}", moment(at), output::elapsed(job.submitted_at, Some(at)));
     let facts = [
-        ("Result", job.message.as_deref().map(output::inert).or(cancelling)),
+        ("Result", message.map(output::inert).or(cancelling)),
         ("Elements", job.elements.map(|elements| elements.to_string())),
         ("Index", job.spec.array_index().map(|index| index.to_string())),
         ("Name", job.spec.name.as_deref().map(output::inert)),
@@ -65,20 +61,18 @@ fn describe(job: &Job) -> String {
 }
 
 fn asked_for(resources: &Resources) -> String {
-    let count = |count: u32, unit: &str| format!("{count} {unit}{}", if count == 1 { "" } else { "s" });
     let amounts = [
-        Some(count(resources.cpus, "CPU")),
-        (resources.gpus > 0).then(|| count(resources.gpus, "GPU")),
+        Some(output::plural(resources.cpus.into(), "CPU")),
+        (resources.gpus > 0).then(|| output::plural(resources.gpus.into(), "GPU")),
         (resources.memory_mb > 0).then(|| format!("{} of memory", output::mebibytes(resources.memory_mb))),
         (resources.disk_mb > 0).then(|| format!("{} of disk", output::mebibytes(resources.disk_mb))),
     ];
     let amounts = amounts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let nodes = if resources.nodes > 1 { format!(" on each of {} nodes", resources.nodes) } else { String::new() };
-    format!("{amounts}{nodes}, for {}", output::duration(Duration::from_secs(resources.walltime_s.into())))
+    format!("{amounts}{nodes}, for {}", output::seconds(resources.walltime_s.into()))
 }
 
 fn used(usage: Usage) -> String {
-    let time = |seconds| output::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default());
     let memory = output::mebibytes(usage.max_memory_mb);
-    format!("{} of CPU in {}, at most {memory} of memory", time(usage.cpu_s), time(usage.wall_s))
+    format!("{} of CPU in {}, at most {memory} of memory", output::seconds(usage.cpu_s), output::seconds(usage.wall_s))
 }

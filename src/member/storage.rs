@@ -13,7 +13,7 @@ use crate::units;
 /// Show how much of its quota your VO's uploads and outputs take, or delete your own
 #[derive(clap::Args)]
 pub struct Args {
-    /// Delete your uploads and kept outputs that no job has used for this long, as in 7days
+    /// Delete your uploads and kept outputs that no job has used for this long, as in 7d
     #[arg(long, value_name = "DURATION", value_parser = units::seconds)]
     prune: Option<u32>,
     #[command(flatten)]

@@ -68,7 +68,7 @@ struct Description {
     /// Make the job malleable: the built-in scheduler gives it from --cpus to this many, changing as it runs
     #[arg(long, value_name = "N")]
     max_cpus: Option<u32>,
-    /// Stop the job after this long, as in 90m or 2h30m [default: 1h]
+    /// Stop the job after this long, as in 90m, 2h30m or 02:30:00 [default: 1h]
     #[arg(short, long, value_name = "DURATION", value_parser = units::seconds)]
     time: Option<u32>,
     /// Memory on each node, as in 512M or 8G [default: the site's]
@@ -115,10 +115,13 @@ struct Description {
     priority: Option<i32>,
 }
 
+/// As in Slurm, what follows a `%` is how many may run at once.
 fn array(text: &str) -> Result<ArraySpec, ParseIntError> {
-    Ok(match text.contains(['-', ',']) {
-        true => ArraySpec { indices: Some(text.into()), ..ArraySpec::default() },
-        false => ArraySpec { count: Some(text.parse()?), ..ArraySpec::default() },
+    let (elements, cap) = text.split_once('%').map_or((text, None), |(elements, cap)| (elements, Some(cap)));
+    let max_running = cap.map(str::parse).transpose()?;
+    Ok(match elements.contains(['-', ',']) {
+        true => ArraySpec { indices: Some(elements.into()), count: None, max_running },
+        false => ArraySpec { indices: None, count: Some(elements.parse()?), max_running },
     })
 }
 
@@ -165,6 +168,12 @@ impl Args {
     pub async fn run(self) -> Result<ExitCode> {
         let mut spec = self.job.into_spec()?;
         let uploads = self.files.apply(&mut spec).await?;
+        if let Some(program) = unsent_program(&spec) {
+            let program = output::inert(program);
+            output::note(format!(
+                "a job starts in an empty folder on some site; to send {program}, add --input {program}"
+            ));
+        }
         let client = self.connection.member()?;
         if self.dry_run {
             return explain::dry_run(&client, &spec, self.format).await.map(|()| ExitCode::SUCCESS);
@@ -173,6 +182,12 @@ impl Args {
         let job = submit_once(self.idempotency_key, async |key| client.submit(&spec, Some(key)).await).await?;
         conclude(&client, &job, self.wait, self.format).await
     }
+}
+
+/// A program named by a relative path, in a job that has no files.
+fn unsent_program(spec: &JobSpec) -> Option<&String> {
+    let is_bare = spec.inputs.is_empty() && spec.is_plain();
+    spec.command.first().filter(|program| is_bare && program.contains('/') && !program.starts_with('/'))
 }
 
 /// Prints a new job's id, or with `wait` attends it.

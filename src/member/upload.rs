@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use gridmoot_api::client::Client;
 use gridmoot_api::files::Blob;
@@ -131,7 +131,10 @@ fn add_input(flag: &str, inputs: &mut Vec<Input>, local: &mut Vec<Local>) -> Res
 fn add_local(source: &str, name: &str, local: &mut Vec<Local>) -> Result<()> {
     let before = local.len();
     for entry in WalkDir::new(source).follow_links(true).sort_by_file_name() {
-        let entry = entry.map_err(|error| anyhow::anyhow!("{error}"))?;
+        let entry = entry.map_err(|error| match error.path().zip(error.io_error()) {
+            Some((path, cause)) => anyhow!("cannot read {}: {cause}", path.display()),
+            None => anyhow!("{error}"),
+        })?;
         let metadata = entry.path().metadata()?;
         if !metadata.is_dir() {
             ensure!(metadata.is_file(), "{} is neither a plain file nor a folder", entry.path().display());

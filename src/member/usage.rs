@@ -4,9 +4,11 @@ use anyhow::Result;
 use chrono::NaiveDate;
 use gridmoot_api::accounting::{UsageFilter, UsageReport, UsageRow};
 use gridmoot_api::name::{SiteName, UserName, VoName};
+use gridmoot_plot::text::csv_cell;
 
 use crate::connection::Connection;
 use crate::output::{self, Format};
+use crate::units;
 
 const HEADER: [&str; 9] = ["day", "vo", "user", "site", "runs", "failed_runs", "core_hours", "cpu_hours", "gpu_hours"];
 
@@ -20,10 +22,10 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_parser = ["day", "vo", "user", "site"], ignore_case = true)]
     by: Vec<String>,
     /// The first day, as in 2027-01-31
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_name = "DATE", value_parser = units::date)]
     since: Option<NaiveDate>,
     /// The last day
-    #[arg(long, value_name = "DATE")]
+    #[arg(long, value_name = "DATE", value_parser = units::date)]
     until: Option<NaiveDate>,
     /// Only this VO
     #[arg(long)]
@@ -87,14 +89,9 @@ fn to_csv(report: &UsageReport) -> Result<Vec<u8>> {
     let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
     csv.write_record(header(report))?;
     for row in &report.rows {
-        csv.write_record(cells(row, 6).map(|(_, cell)| as_text(cell)))?;
+        csv.write_record(cells(row, 6).map(|(_, cell)| csv_cell(&cell).into_owned()))?;
     }
     Ok(csv.into_inner()?)
-}
-
-/// A spreadsheet takes a cell that starts like a formula for one, unless an apostrophe comes first.
-fn as_text(cell: String) -> String {
-    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use crate::units;
                         Running jobs outlive the agent.")]
 pub struct Args {
     /// Where the site broker listens for nodes
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = units::url)]
     site: Url,
     /// A file that holds this node's token
     #[arg(long, value_name = "FILE")]

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use console::style;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_broker::{Config, SchedulerKind};
 use url::Url;
 
-use crate::output;
+use crate::{output, units};
 
 /// Join this cluster or machine to a federation, as a site
 #[derive(clap::Args)]
@@ -31,8 +30,8 @@ enum Command {
         #[command(flatten)]
         settings: Settings,
         /// How long the job may wait in the queue
-        #[arg(long, default_value = "5m", value_name = "TIME")]
-        wait: humantime::Duration,
+        #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = units::seconds)]
+        wait: u32,
         #[command(flatten)]
         format: output::Format,
     },
@@ -44,7 +43,7 @@ struct Settings {
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The meta-broker's address
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = units::url)]
     meta: Option<Url>,
     /// The name that the site was registered under
     #[arg(long)]
@@ -65,8 +64,7 @@ struct Settings {
     #[arg(long, value_name = "VO[=ACCOUNT]", value_parser = vo_and_account)]
     vo: Vec<(VoName, Option<String>)>,
     /// What runs the jobs [default: the batch system that this machine is set up for, else builtin]
-    #[arg(long, ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(SchedulerKind::NAMES).try_map(|name| name.parse::<SchedulerKind>()))]
+    #[arg(long, value_parser = units::named::<SchedulerKind>(), ignore_case = true)]
     scheduler: Option<SchedulerKind>,
     /// A partition or queue to offer [default: the batch system's default]
     #[arg(long, visible_alias = "partition", value_name = "NAME")]
@@ -75,10 +73,10 @@ struct Settings {
     #[arg(long, value_name = "N")]
     cpus: Option<u32>,
     /// A loopback address for /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS:PORT")]
     listen: Option<std::net::SocketAddr>,
     /// Run jobs on `gridmoot node` agents, which call this address, as in 0.0.0.0:7471
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS:PORT")]
     nodes_listen: Option<std::net::SocketAddr>,
     /// The certificate chain for --nodes-listen, as PEM; beyond loopback it is needed
     #[arg(long, value_name = "FILE", requires_all = ["nodes_listen", "tls_key"])]
@@ -98,7 +96,7 @@ impl Args {
         match self.command {
             None => super::run("gridmoot-site", gridmoot_broker::start(self.settings.config()?)),
             Some(Command::Check { settings, wait, format }) => {
-                crate::block_on(check(settings.config()?, *wait, format))
+                crate::block_on(check(settings.config()?, Duration::from_secs(wait.into()), format))
             }
         }
     }

@@ -42,6 +42,7 @@ impl Args {
 /// Time the search for a mapping of a generated program onto racks of unlike nodes
 #[derive(clap::Args)]
 pub struct MappingArgs {
+    /// Of the program
     #[arg(long, default_value_t = 256, value_parser = value_parser!(u32).range(1..=4096))]
     processes: u32,
     /// Each takes four processes
@@ -50,6 +51,7 @@ pub struct MappingArgs {
     /// Each process talks to every other, and not only to its four neighbours on a grid
     #[arg(long)]
     all_to_all: bool,
+    /// Of the nodes and of the search
     #[arg(long, default_value_t = 1)]
     seed: u64,
 }

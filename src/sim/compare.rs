@@ -11,9 +11,9 @@ use gridmoot_sim_harness::study::{AGGREGATION, Axis, Figure, Row, SELECTION, Stu
 use strum::VariantArray;
 
 use super::study::{self, axis_of, with_progress};
-use super::{named, write_file};
+use super::write_file;
 use crate::output::{self, Format};
-use crate::units;
+use crate::units::{self, named};
 
 /// The strategies compared when nothing is named: one of each kind that reads summaries.
 const USUAL: [Selection; 3] = [Selection::BestRankAggr, Selection::EarliestStart, Selection::LateBinding];

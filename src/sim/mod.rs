@@ -10,13 +10,9 @@ mod workflows;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::str::FromStr;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gridmoot_sim_harness::trace::Notes;
-use strum::VariantArray;
 
 use crate::output::{self, Format};
 
@@ -52,15 +48,6 @@ impl Args {
     }
 }
 
-/// Parses the name of an algorithm, and lists the names in help and in errors.
-pub fn named<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantArray + ToString + FromStr<Err = strum::ParseError> + Clone + Send + Sync,
-{
-    let names = T::VARIANTS.iter().map(|variant| &*variant.to_string().leak());
-    PossibleValuesParser::new(names).try_map(|name| name.parse())
-}
-
 fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let written = File::create(path).map(BufWriter::new).and_then(|mut file| {
         write(&mut file)?;
@@ -70,11 +57,7 @@ fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> std::io::Result
 }
 
 fn span(seconds: f64) -> String {
-    output::duration(Duration::from_secs(seconds.round() as u64))
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
+    output::seconds(seconds.round())
 }
 
 /// What was left out of a trace or changed in it, one remark each.

@@ -8,11 +8,13 @@ use gridmoot_policy::prediction::Prediction;
 use gridmoot_sim_harness::metrics::{Metrics, utilization};
 use gridmoot_sim_harness::replay::Replay;
 use gridmoot_sim_harness::report::{JobRow, write_jobs};
+use gridmoot_sim_harness::study::Unit;
 use gridmoot_sim_harness::trace::{Notes, Trace};
 use serde::Serialize;
 
-use super::{named, percent, remarks, span, write_file};
+use super::{remarks, span, write_file};
 use crate::output::{self, Format};
+use crate::units::named;
 
 /// Replay a trace on one cluster
 #[derive(clap::Args)]
@@ -87,7 +89,10 @@ impl Report {
         let Self { replay, metrics, .. } = self;
         let waits = [metrics.mean_wait_s, metrics.median_wait_s as f64, metrics.max_wait_s as f64].map(span);
         let figures = [
-            ("Cluster", format!("{} CPUs under {}, {} busy", replay.cpus, replay.policy, percent(self.utilization))),
+            (
+                "Cluster",
+                format!("{} CPUs under {}, {} busy", replay.cpus, replay.policy, Unit::Share.show(self.utilization)),
+            ),
             ("Slowdown", format!("{:.2} mean, {:.2} at the 95th percentile", metrics.mean_bsld, metrics.p95_bsld)),
             ("Wait", format!("{} mean, {} median, {} worst", waits[0], waits[1], waits[2])),
             ("Prediction", format!("{:.3} accuracy by {}", self.prediction_accuracy, replay.predictor)),

@@ -11,8 +11,9 @@ use gridmoot_sim_harness::report::{telling_figures, write_run};
 use gridmoot_sim_harness::study::{AGGREGATION, Row, SELECTION, Study, Unit};
 
 use super::study::{self, axis_of, with_progress};
-use super::{named, write_file};
+use super::write_file;
 use crate::output::{self, Format};
+use crate::units::named;
 
 /// Simulate a federation, by default under the policies of the live services
 #[derive(clap::Args)]

@@ -10,9 +10,9 @@ use gridmoot_sim_harness::workflow::compare;
 use indicatif::{ProgressBar, ProgressFinish};
 use strum::VariantArray;
 
-use super::{named, write_file};
+use super::write_file;
 use crate::output::{self, Format};
-use crate::units;
+use crate::units::{self, named};
 
 /// Compare workflow policies on recorded workflows, over loaded sites that fail
 #[derive(clap::Args)]

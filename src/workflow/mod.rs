@@ -16,7 +16,7 @@ use gridmoot_api::workflow::{WorkflowFilter, WorkflowHead, WorkflowId, WorkflowP
 use crate::connection::Connection;
 use crate::member::{cancel, progress, submit_once};
 use crate::output::{self, Format};
-use crate::sim::named;
+use crate::units::named;
 
 /// Run graphs of jobs that wait for each other and pass files on
 #[derive(clap::Args)]
@@ -56,8 +56,8 @@ enum Command {
     },
     /// List your VO's workflows, newest first
     List {
-        /// Only those in this state: pending, running, succeeded, failed or cancelled
-        #[arg(short, long)]
+        /// Only those in this state
+        #[arg(short, long, value_parser = named::<JobState>(), ignore_case = true)]
         state: Option<JobState>,
         /// Only this user's
         #[arg(short, long)]

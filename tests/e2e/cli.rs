@@ -33,6 +33,15 @@ async fn a_member_submits_lists_reads_and_cancels_with_no_set_up() {
 
     assert!(federation.cli(&["submit", "--cpus=5", "--", "true"]).failure().contains("resources.cpus"));
     assert!(federation.cli(&["submit", "--time=soon", "--", "true"]).failure().contains("10m"));
+    let array = federation.cli(&["submit", "--json", "--time=10M", "--array=1-4%2", "--", "true"]).json();
+    assert_eq!([&array["resources"]["walltime_s"], &array["array"]["max_running"]], [600, 2]);
+    assert!(federation.cli(&["jobs", "--state=done"]).failure().contains("succeeded"));
+    assert_eq!(federation.cli(&["jobs", "--user=nobody"]).ok(), "No job matches.\n");
+
+    let mut check = federation.command(&["site", "check", "--name=local-2", "--vo=demo", "--scheduler=builtin"]);
+    check.args(["--meta", federation.member.url().as_str(), "--dir"]).arg(federation.private("check"));
+    check.arg("--token-file").arg(federation.private("gridmoot/local-1.token"));
+    assert!(run(&mut check).failure().contains("the token is that of site local-1"));
 }
 
 #[tokio::test]

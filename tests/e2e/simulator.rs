@@ -39,7 +39,7 @@ fn a_comparison_agrees_with_single_runs_and_writes_its_files() {
     assert_eq!(single["jobs"], read("jobs.csv").lines().count() - 1);
     assert!(read("rows.csv").lines().nth(4).unwrap().starts_with("late-binding,openings,300,"));
     let page = read("report.html");
-    assert_eq!(page.matches("<svg").count(), 4);
+    assert_eq!(page.matches("<figure").count(), 4);
     assert!(!page.contains("<b>") && !page.contains("NaN") && !page.contains("<script"));
     assert_eq!(sim("sim compare <b>.toml --seeds 2").ok().matches('±').count(), 12);
 }

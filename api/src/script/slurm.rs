@@ -1,6 +1,6 @@
 //! `#SBATCH` directives.
 
-use super::wants::{Per, Wants, clock, count, least, size};
+use super::wants::{Per, Wants, count, least, seconds, size};
 use super::{Dialect, Setting, Unhonoured, Verdict};
 
 pub const DIALECT: Dialect = Dialect { prefix: "#SBATCH", joins_values: true, reads_whole_script: false, apply };
@@ -36,15 +36,14 @@ fn apply(wants: &mut Wants, Setting { option, value }: &Setting) -> Verdict {
     Ok(None)
 }
 
-/// `minutes[:seconds]`, `hours:minutes:seconds` or `days-hours[:minutes[:seconds]]`
+/// A bare number is minutes.
 fn time(text: &str) -> Result<u32, String> {
-    let seconds = match text.split_once('-') {
-        _ if ["infinite", "unlimited"].contains(&&*text.to_lowercase()) => 0,
-        Some((days, rest)) => clock(&format!("{days}:{rest}"), &[86_400, 3600, 60, 1])?,
-        None if text.matches(':').count() < 2 => clock(text, &[60, 1])?,
-        None => clock(text, &[3600, 60, 1])?,
+    let limit = match count(text) {
+        Ok(minutes) => minutes.saturating_mul(60),
+        Err(_) if ["infinite", "unlimited"].contains(&&*text.to_lowercase()) => 0,
+        Err(_) => seconds(text)?,
     };
-    if seconds == 0 { Err("a job needs a time limit".into()) } else { Ok(seconds) }
+    if limit == 0 { Err("a job needs a time limit".into()) } else { Ok(limit) }
 }
 
 /// `[model:]count`

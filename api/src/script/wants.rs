@@ -4,6 +4,7 @@ use super::{Unhonoured, Verdict};
 use crate::array::{ArraySpec, INDEX_VARIABLE, Indices};
 use crate::spec::files::Input;
 use crate::spec::{JobSpec, Resources};
+use crate::units;
 
 /// An amount, and what it is counted by.
 #[derive(Clone, Copy, Debug)]
@@ -105,26 +106,14 @@ pub fn least(range: &str) -> Result<u32, String> {
     count(range.split('-').next().filter(|least| !least.is_empty()).unwrap_or("1"))
 }
 
-/// Parts between colons, in the given units from the left. Grid Engine lets a part be empty.
-pub fn clock(text: &str, units_s: &[u32]) -> Result<u32, String> {
-    if text.split(':').count() > units_s.len() {
-        return Err(format!("{text:?} is not a time such as 01:30:00"));
-    }
-    text.split(':').zip(units_s).try_fold(0_u32, |total, (part, &unit)| {
-        Ok(total.saturating_add(if part.is_empty() { 0 } else { count(part)? }.saturating_mul(unit)))
-    })
-}
-
-/// `[[hours:]minutes:]seconds`
+/// A time limit. A bare number is seconds.
 pub fn seconds(text: &str) -> Result<u32, String> {
-    clock(text, &[3600, 60, 1][2_usize.saturating_sub(text.matches(':').count())..])
+    let seconds = units::seconds(text).ok_or_else(|| format!("{text:?} is not a time such as 01:30:00"))?;
+    Ok(seconds.try_into().unwrap_or(u32::MAX))
 }
 
 /// In MiB. A bare number counts in units of `bare_bytes`.
 pub fn size(text: &str, bare_bytes: u64) -> Result<u64, String> {
-    let bytes = match text.parse::<u64>() {
-        Ok(bare) => Ok(bare.saturating_mul(bare_bytes)),
-        Err(_) => parse_size::Config::new().with_binary().parse_size(text),
-    };
-    bytes.map(|bytes| bytes.div_ceil(1 << 20)).map_err(|_| format!("{text:?} is not a size such as 8G"))
+    let bytes = text.parse::<u64>().ok().map(|bare| bare.saturating_mul(bare_bytes)).or_else(|| units::bytes(text));
+    bytes.map(|bytes| bytes.div_ceil(1 << 20)).ok_or_else(|| format!("{text:?} is not a size such as 8G"))
 }

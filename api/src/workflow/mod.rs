@@ -15,7 +15,7 @@ use uuid::Uuid;
 pub use self::graph::{Cycle, Graph};
 pub use self::spec::WorkflowSpec;
 use crate::Timestamp;
-use crate::id::JobId;
+use crate::id::{JobId, NotAnId};
 use crate::job::JobState;
 use crate::name::{SiteName, UserName, VoName};
 use crate::tally::Tally;
@@ -39,10 +39,10 @@ impl fmt::Display for WorkflowId {
 }
 
 impl FromStr for WorkflowId {
-    type Err = uuid::Error;
+    type Err = NotAnId;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self)
+        text.parse().map(Self).map_err(|_| NotAnId)
     }
 }
 

@@ -69,7 +69,7 @@ impl Cache {
         }
     }
 
-    pub async fn keep_trim(&self) {
+    pub async fn keep_trimmed(&self) {
         loop {
             if let Err(error) = tokio::task::block_in_place(|| self.workplace.account.with_file_access(|| self.trim()))
             {

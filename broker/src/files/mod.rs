@@ -84,7 +84,7 @@ impl Courier {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(2).thread_name("gm-files").enable_all().build()?;
         for depot in depots.values().cloned() {
-            runtime.spawn(async move { depot.cache.keep_trim().await });
+            runtime.spawn(async move { depot.cache.keep_trimmed().await });
         }
         let capabilities = Arc::new(config.files.capabilities(images.as_ref()));
         Ok(Self { runtime: Some(runtime), depots, capabilities, images, delivered: mpsc::unbounded_channel() })

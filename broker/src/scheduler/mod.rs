@@ -19,13 +19,13 @@ use gridmoot_api::summary::Cluster;
 use gridmoot_api::sync::Refusal;
 use gridmoot_node::spool::{Headway, Workplace};
 use serde::Deserialize;
-use strum::{Display, EnumString, VariantNames};
+use strum::{Display, EnumString, VariantArray};
 
 use crate::config::Config;
 use crate::ground::Ground;
 
 /// A scheduler, by the name that operators type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Display, EnumString, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Display, EnumString, VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum SchedulerKind {
@@ -34,10 +34,6 @@ pub enum SchedulerKind {
     HtCondor,
     GridEngine,
     Pbs,
-}
-
-impl SchedulerKind {
-    pub const NAMES: &[&str] = Self::VARIANTS;
 }
 
 /// Starts job runners on a cluster's nodes. The broker makes one call at a time.

@@ -1,20 +1,20 @@
 //! The report of a comparison: the winners, every figure, and plots of what the means hide.
 
+use gridmoot_plot::{Axis, MOST_SERIES, Mark, Plot, Series, Unit};
 use maud::{Markup, html};
 use strum::VariantArray;
 
 use super::flows::flows;
-use super::page::{page, panel};
-use super::plots::{MOST_SERIES, Scale, Series, plot};
+use super::page::{page, panel, plot_panel};
 use crate::metrics::{Curve, Curves};
-use crate::study::{Figure, Row, Unit};
+use crate::study::{Figure, Row};
 
-const SLOWDOWN: Scale = Scale { title: "Slowdown", is_logarithmic: true, show: plain };
-const WAIT: Scale = Scale { title: "Wait in seconds", is_logarithmic: true, show: plain };
-const TAIL: Scale = Scale { title: "Jobs at or above", is_logarithmic: true, show: percent };
-const DAY: Scale = Scale { title: "Day", is_logarithmic: false, show: plain };
-const BUSY: Scale = Scale { title: "CPUs busy", is_logarithmic: false, show: percent };
-const SIZE: Scale = Scale { title: "Summary size", is_logarithmic: true, show: |bytes| Unit::Bytes.show(bytes) };
+const SLOWDOWN: Axis = Axis::logarithmic("Slowdown", Unit::Amount);
+const WAIT: Axis = Axis::logarithmic("Wait", Unit::Seconds);
+const TAIL: Axis = Axis::logarithmic("Jobs at or above", Unit::Percent);
+const DAY: Axis = Axis::linear("Day", Unit::Amount);
+const BUSY: Axis = Axis::linear("CPUs busy", Unit::Percent);
+const SIZE: Axis = Axis::logarithmic("Summary size", Unit::Bytes);
 
 /// The figures that say something of these rows: not those that are 0 or absent in all.
 pub fn telling_figures(rows: &[Row]) -> impl Iterator<Item = Figure> {
@@ -28,7 +28,8 @@ pub fn comparison_page(scenario: &str, seeds: u32, rows: &[Row]) -> String {
     ranked.sort_by(|a, b| slowdown(a).total_cmp(&slowdown(b)));
     let (best, plotted) = (ranked[0], representatives(&ranked));
     let lines = |curve: fn(&Curves) -> &Curve| -> Vec<_> {
-        let line = |row: &&Row| Series { name: name(row), points: curve(&row.curves).clone(), labels: Vec::new() };
+        let in_percent = |&(x, share): &(f64, f64)| (x, share * 100.0);
+        let line = |row: &&Row| Series::new(name(row), Mark::Line, curve(&row.curves).iter().map(in_percent));
         plotted.iter().map(line).collect()
     };
     let cpus: u64 = best.sites.iter().map(|site| site.cpus).sum();
@@ -43,14 +44,14 @@ pub fn comparison_page(scenario: &str, seeds: u32, rows: &[Row]) -> String {
         }
         (panel("Results", "The least slowdown comes first. ± is a 95% confidence interval over seeds.", table(rows, &ranked)))
         div.pair {
-            (panel("Slowdown", "How many grid jobs were slowed this much or more. Lower is better.",
-                plot(&lines(|curves| &curves.slowdown), &SLOWDOWN, &TAIL)))
-            (panel("Wait", "How many grid jobs waited this long or longer. Lower is better.",
-                plot(&lines(|curves| &curves.wait), &WAIT, &TAIL)))
-            (panel("Summary size against scheduling quality", "Lower left is better. f is full, s simple, c categorized and o openings.",
-                plot(&trade_offs(&ranked), &SIZE, &SLOWDOWN)))
-            (panel("Utilization over time", "All sites together, local jobs included.",
-                plot(&lines(|curves| &curves.utilization), &DAY, &BUSY)))
+            (plot_panel(Plot { title: "Slowdown", x: SLOWDOWN, y: TAIL, series: lines(|curves| &curves.slowdown) },
+                "How many grid jobs were slowed this much or more. Lower is better."))
+            (plot_panel(Plot { title: "Wait", x: WAIT, y: TAIL, series: lines(|curves| &curves.wait) },
+                "How many grid jobs waited this long or longer. Lower is better."))
+            (plot_panel(Plot { title: "Summary size against slowdown", x: SIZE, y: SLOWDOWN, series: trade_offs(&ranked) },
+                "Lower left is better. f is full, s simple, c categorized and o openings."))
+            (plot_panel(Plot { title: "Utilization over time", x: DAY, y: BUSY, series: lines(|curves| &curves.utilization) },
+                "All sites together, local jobs included."))
         }
         (panel("Who ran whose jobs", "Each row shows where one site's grid jobs ran.", html! {
             @for (place, row) in plotted.iter().enumerate() {
@@ -107,7 +108,7 @@ fn trade_offs(ranked: &[&Row]) -> Vec<Series> {
     for row in ranked.iter().filter(|row| slowdown(row).is_finite()) {
         let name = row.selection.to_string();
         let place = all.iter().position(|series| series.name == name).unwrap_or_else(|| {
-            all.push(Series { name, points: Vec::new(), labels: Vec::new() });
+            all.push(Series::new(name, Mark::Dots, []));
             all.len() - 1
         });
         all[place].points.push((row.get(Figure::SummaryBytes).unwrap_or(0.0).max(1.0), slowdown(row)));
@@ -124,12 +125,4 @@ fn name(row: &Row) -> String {
 /// A run in which every grid job failed has none, and ranks last.
 fn slowdown(row: &Row) -> f64 {
     row.get(Figure::MeanBsld).filter(|slowdown| *slowdown >= 1.0).unwrap_or(f64::INFINITY)
-}
-
-fn plain(value: f64) -> String {
-    ((value * 1e6).round() / 1e6).to_string()
-}
-
-fn percent(share: f64) -> String {
-    plain(share * 100.0) + "%"
 }

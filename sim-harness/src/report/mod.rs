@@ -2,8 +2,7 @@
 
 mod comparison;
 mod flows;
-pub mod page;
-pub mod plots;
+mod page;
 mod sheets;
 pub mod workflows;
 

@@ -1,9 +1,9 @@
 //! Results as CSV that is safe to open in a spreadsheet.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use gridmoot_api::Seconds;
+use gridmoot_plot::text::csv_cell;
 use strum::VariantArray;
 
 use crate::federation::Run;
@@ -25,7 +25,17 @@ pub fn write_jobs<'a>(out: impl Write, rows: impl IntoIterator<Item = JobRow<'a>
     let mut sheet = csv::Writer::from_writer(out);
     sheet.write_record(["job_id", "home", "site", "submit", "start", "run", "cpus", "predicted", "grid"])?;
     for JobRow { id, home, site, outcome: Outcome { submit, start, run, cpus }, predicted, is_grid } in rows {
-        sheet.serialize((id, inert(home), inert(site), submit, start, run, cpus, predicted, u8::from(is_grid)))?;
+        sheet.serialize((
+            id,
+            csv_cell(home),
+            csv_cell(site),
+            submit,
+            start,
+            run,
+            cpus,
+            predicted,
+            u8::from(is_grid),
+        ))?;
     }
     sheet.flush()
 }
@@ -46,21 +56,16 @@ pub fn write_run(out: impl Write, run: &Run) -> io::Result<()> {
 /// A comparison: the settings of each row, then each figure with its confidence interval.
 pub fn write_rows(out: impl Write, rows: &[Row]) -> io::Result<()> {
     let mut sheet = csv::Writer::from_writer(out);
-    let keys = rows.iter().take(1).flat_map(Row::settings).map(|(key, _)| inert(key).into_owned());
+    let keys = rows.iter().take(1).flat_map(Row::settings).map(|(key, _)| csv_cell(key).into_owned());
     let names = Figure::VARIANTS.iter().flat_map(|figure| [figure.to_string(), format!("{figure}_ci95")]);
     sheet.write_record(keys.chain(names))?;
     for row in rows {
-        let settings: Vec<_> = row.settings().map(|(_, value)| inert(&value).into_owned()).collect();
+        let settings: Vec<_> = row.settings().map(|(_, value)| csv_cell(&value).into_owned()).collect();
         let spreads = Figure::VARIANTS.iter().map(|figure| row.figures.get(figure));
         let numbers: Vec<_> = spreads.map(|it| (it.map(|it| it.mean), it.and_then(|it| it.ci95))).collect();
         sheet.serialize((settings, numbers))?;
     }
     sheet.flush()
-}
-
-/// Text that a spreadsheet will not take for a formula.
-fn inert(text: &str) -> Cow<'_, str> {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}").into() } else { text.into() }
 }
 
 #[cfg(test)]

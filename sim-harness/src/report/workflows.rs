@@ -1,15 +1,15 @@
 //! A comparison of workflow policies as tables, and as one HTML page.
 
+use gridmoot_plot::{self as plot, Axis, Mark, Plot, Series};
 use maud::{Markup, html};
 
-use super::page::{page, panel};
-use super::plots::{Scale, Series, plot};
+use super::page::{page, panel, plot_panel};
 use crate::metrics::Spread;
 use crate::study::Unit;
 use crate::workflow::{Row, Workflows};
 
-const MAKESPAN: Scale = Scale { title: "Makespan", is_logarithmic: true, show: seconds };
-const COMPLETED: Scale = Scale { title: "Workflows completed", is_logarithmic: false, show: percent };
+const MAKESPAN: Axis = Axis::logarithmic("Makespan", plot::Unit::Seconds);
+const COMPLETED: Axis = Axis::linear("Workflows completed", plot::Unit::Percent);
 /// Points on each policy's curve.
 const POINTS: usize = 200;
 
@@ -56,15 +56,14 @@ pub fn workflows_page(title: &str, rows: &[Row], workflows: &Workflows, seeds: u
     let curve = |row: &Row| {
         let share = |rank: usize| (rank + 1) as f64 / row.makespans_s.len() as f64 * row.completion_rate.mean;
         let ranked = row.makespans_s.iter().enumerate().rev().step_by(row.makespans_s.len() / POINTS + 1);
-        let points = ranked.map(|(rank, &time)| (time.max(1) as f64, share(rank))).collect();
-        Series { name: row.policy.to_string(), points, labels: Vec::new() }
+        Series::new(row.policy, Mark::Line, ranked.map(|(rank, &time)| (time as f64, share(rank) * 100.0)))
     };
     let makespan = "Makespan runs from a workflow's submission to its last task's end, if every task succeeded.";
-    let curves = plot(&Vec::from_iter(rows.iter().map(curve)), &MAKESPAN, &COMPLETED);
+    let curves = Plot { title: "Completion", x: MAKESPAN, y: COMPLETED, series: rows.iter().map(curve).collect() };
     let body = html! {
         (panel("Policies", makespan, table(&by_policy(rows))))
         (panel("Recordings", "The mean makespan of each.", table(&by_file(rows, workflows))))
-        (panel("Completion", "The share of workflows that completed within a time. Higher is better.", curves))
+        (plot_panel(curves, "The share of workflows that completed within a time. Higher is better."))
     };
     page(title, &format!("Workflow policies over {seeds} seeds, with 95% confidence intervals"), body)
 }

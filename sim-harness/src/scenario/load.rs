@@ -1,14 +1,14 @@
 //! Reads a scenario, sets keys from the command line, and checks its numbers.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use gridmoot_api::name::SiteName;
 use toml::{Table, Value};
 
 use super::{Failures, Scenario};
-use crate::trace::TraceError;
+use crate::trace::{self, TraceError};
 use crate::workflow::RecordingError;
 
 const BUILT_IN: &str = include_str!("built_in.toml");
@@ -55,9 +55,8 @@ impl Scenario {
     /// `site.north.cpus` or `site.*.scheduler`, and a value, which needs no quotes.
     pub fn load(path: Option<&Path>, overrides: &[(String, String)]) -> Result<Self, ScenarioError> {
         let text = match path {
-            Some(path) => {
-                fs::read_to_string(path).map_err(|source| ScenarioError::Read { path: path.into(), source })?
-            }
+            Some(path) => (trace::open(path).and_then(io::read_to_string))
+                .map_err(|source| ScenarioError::Read { path: path.into(), source })?,
             None => BUILT_IN.to_owned(),
         };
         Self::parse(&text, path.unwrap_or(Path::new("the built-in scenario")), overrides)

@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use gridmoot_api::name::SiteName;
+use gridmoot_api::spec::is_default;
 use gridmoot_policy::backfill::Backfilling;
 use gridmoot_policy::meta::MetaSettings;
 use gridmoot_policy::site::SiteSettings;
@@ -243,8 +244,4 @@ fn easy() -> Backfilling {
 
 fn usual_load() -> f64 {
     0.7
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

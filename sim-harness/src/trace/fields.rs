@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDateTime};
 use csv::StringRecord;
-use gridmoot_api::{Seconds, Time};
+use gridmoot_api::{Seconds, Time, units};
 
 use super::{Fault, TraceId};
 
@@ -79,20 +79,12 @@ pub fn duration(field: &'static str, text: &str) -> Result<Option<Seconds>, Faul
     if is_one_of(text, &["", "UNLIMITED", "INFINITY", "Partition_Limit", "INVALID"]) {
         return Ok(None);
     }
-    let whole = |digits: &str| digits.parse::<u32>().ok().map(Seconds::from);
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let mut parts = clock.rsplit(':');
-    let seconds = parts.by_ref().take(3).zip([1, 60, 3600]).map(|(part, unit)| Some(whole(part)? * unit));
-    match (whole(days), seconds.sum::<Option<Seconds>>(), parts.next()) {
-        (Some(days), Some(seconds), None) => Ok(Some(days * 86_400 + seconds)),
-        _ => Err(Fault::value(field, text, "a duration such as 1-02:30:00")),
-    }
+    units::seconds(text).map(Some).ok_or_else(|| Fault::value(field, text, "a duration such as 1-02:30:00"))
 }
 
 /// A size such as `62.5G` or `1993mb`, in MiB. One that makes no sense is 0, as a job can be replayed without it.
 pub fn megabytes(text: &str) -> u32 {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text).unwrap_or(0);
-    u32::try_from(bytes >> 20).unwrap_or(0)
+    units::bytes(text).and_then(|bytes| u32::try_from(bytes >> 20).ok()).unwrap_or(0)
 }
 
 /// The value of the first `key=value` among `pairs`.

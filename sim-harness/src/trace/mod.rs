@@ -17,11 +17,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-pub(crate) use self::lines::open;
 use collect::Collector;
 pub use error::{Fault, TraceError};
 use gridmoot_api::{Seconds, Time};
 use lines::Lines;
+pub(crate) use lines::open;
 use serde::Serialize;
 use strum::Display;
 pub use swf::write_swf;

@@ -84,7 +84,7 @@ fn tokens_open_only_their_own_doors(lab: &Lab) {
     status_as("night").ok();
     lab.cluster(&["remove", "--operator", "night"]).ok();
     assert!(status_as("night").failure().contains("revoked"));
-    std::fs::write(lab.token_file("past"), lab.cluster(&["add", "--operator", "past", "--expires", "0s"]).ok())
+    std::fs::write(lab.token_file("past"), lab.cluster(&["add", "--operator", "past", "--expires-in", "0s"]).ok())
         .unwrap();
     assert!(status_as("past").failure().contains("expired"));
 

@@ -4,10 +4,11 @@ use async_trait::async_trait;
 use chrono::NaiveDateTime;
 use gridmoot_api::summary::Room;
 use gridmoot_api::sync::Refusal;
+use gridmoot_api::units;
 use serde::Deserialize;
 
 use super::commands::{Call, Commands};
-use super::survey::{Job, Node, Queue, State, Survey, clock_seconds, megabytes};
+use super::survey::{Job, Node, Queue, State, Survey, memory_mb, time_limit};
 use super::{Dialect, Profile, Submission};
 use crate::scheduler::{Listed, SchedulerError};
 
@@ -138,9 +139,9 @@ fn survey(output: &str) -> Result<Survey, SchedulerError> {
     let mut survey = Survey::default();
     for instance in status.queue_info.instances {
         let name = queue_of(&instance.name);
-        let limit = value(&instance.resource, "h_rt").and_then(clock_seconds).and_then(|limit| limit.try_into().ok());
+        let limit = value(&instance.resource, "h_rt").and_then(time_limit);
         let queue = survey.queue(&name, || Queue { max_walltime_s: limit, ..Queue::default() });
-        let memory_mb = value(&instance.resource, "mem_total").and_then(megabytes).unwrap_or_default();
+        let memory_mb = value(&instance.resource, "mem_total").map_or(0, memory_mb);
         let arch =
             instance.arch.split_once('-').map(|(_, arch)| arch.replace("amd64", "x86_64").replace("arm64", "aarch64"));
         queue.nodes.push(Node {
@@ -175,7 +176,7 @@ fn job(entry: Entry) -> Job {
         tag: entry.name.parse().ok(),
         queues: entry.hard_req_queue.iter().filter(|queue| !queue.contains('*')).map(|queue| queue_of(queue)).collect(),
         cpus: entry.slots,
-        walltime_s: value(&entry.hard_request, "h_rt").and_then(clock_seconds),
+        walltime_s: value(&entry.hard_request, "h_rt").and_then(units::seconds),
         state,
     }
 }

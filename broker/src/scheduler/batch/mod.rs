@@ -19,7 +19,7 @@ use async_trait::async_trait;
 use gridmoot_api::name::VoName;
 use gridmoot_api::sync::Refusal;
 use gridmoot_node::spool::{Part, Workplace};
-use strum::VariantNames;
+use strum::VariantArray;
 
 use self::commands::{Call, Commands};
 use self::survey::{Limits, Survey};
@@ -93,8 +93,7 @@ pub fn dialect(kind: SchedulerKind, config: &BatchConfig) -> Option<BatchDialect
 
 /// The batch system that this machine is set up for, even if it is down. Failing that, one that answers.
 pub async fn detect(config: &Config) -> Result<Option<SchedulerKind>> {
-    let kinds = SchedulerKind::VARIANTS.iter().filter_map(|name| name.parse().ok());
-    let installed = kinds.filter_map(|kind| {
+    let installed = SchedulerKind::VARIANTS.iter().filter_map(|&kind| {
         let BatchDialect(dialect) = dialect(kind, &config.batch)?;
         let commands = Commands::find(dialect.profile(), config.batch.timeout.min(Duration::from_secs(5))).ok()?;
         Some((kind, dialect, commands))

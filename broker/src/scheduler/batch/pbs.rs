@@ -10,9 +10,10 @@ use gridmoot_api::Time;
 use gridmoot_api::ending::Ending;
 use gridmoot_api::summary::Room;
 use gridmoot_api::sync::Refusal;
+use gridmoot_api::units;
 
 use super::commands::{Call, Commands};
-use super::survey::{Job, Node, Queue, State, Survey, clock_seconds, megabytes};
+use super::survey::{Job, Node, Queue, State, Survey, memory_mb, time_limit};
 use super::{Dialect, Profile, Submission};
 use crate::scheduler::{Listed, SchedulerError};
 
@@ -104,7 +105,7 @@ impl<'a> Record<'a> {
     fn room(&self, prefix: &str) -> Room {
         let get = |name| self.get(&format!("{prefix}.{name}"));
         let (cpus, gpus) = (get("ncpus").parse().unwrap_or(0), get("ngpus").parse().unwrap_or(0));
-        Room { cpus, gpus, memory_mb: megabytes(get("mem")).unwrap_or(0), disk_mb: 0 }
+        Room { cpus, gpus, memory_mb: memory_mb(get("mem")), disk_mb: 0 }
     }
 }
 
@@ -126,7 +127,7 @@ fn survey(server: &str, queues: &str, nodes: &str, jobs: &str) -> Survey {
         Queue {
             name: queue.name.into(),
             is_default: Some(queue.name) == default,
-            max_walltime_s: clock_seconds(queue.get("resources_max.walltime")).and_then(|limit| limit.try_into().ok()),
+            max_walltime_s: time_limit(queue.get("resources_max.walltime")),
             nodes: nodes
                 .iter()
                 .filter(|record| record.get("queue") == pool)
@@ -164,7 +165,7 @@ fn job(record: &Record, queues: Vec<String>) -> Job {
         tag: record.get("Job_Name").parse().ok(),
         queues,
         cpus: record.room("Resource_List").cpus.max(1),
-        walltime_s: clock_seconds(record.get("Resource_List.walltime")),
+        walltime_s: units::seconds(record.get("Resource_List.walltime")),
         state,
     }
 }

@@ -4,11 +4,12 @@ use async_trait::async_trait;
 use gridmoot_api::ending::Ending;
 use gridmoot_api::summary::{Reservation, Room};
 use gridmoot_api::sync::Refusal;
+use gridmoot_api::units;
 use uuid::Uuid;
 
 use super::amnesia::Amnesia;
 use super::commands::{Call, Commands};
-use super::survey::{Job, Node, Queue, State, Survey, clock_seconds};
+use super::survey::{Job, Node, Queue, State, Survey, time_limit};
 use super::{Dialect, Profile, Submission};
 use crate::scheduler::{Listed, SchedulerError};
 
@@ -148,7 +149,7 @@ fn job(line: &str) -> Option<Job> {
         tag: name.parse().ok(),
         queues: partitions.split(',').map(String::from).collect(),
         cpus: cpus.parse().unwrap_or(1),
-        walltime_s: clock_seconds(limit),
+        walltime_s: units::seconds(limit),
         state,
     })
 }
@@ -166,7 +167,7 @@ fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
         let name = partition.trim_end_matches('*');
         let queue = survey.queue(name, || Queue {
             is_default: partition.ends_with('*'),
-            max_walltime_s: clock_seconds(limit).and_then(|limit| limit.try_into().ok()),
+            max_walltime_s: time_limit(limit),
             reservations: reservations.lines().filter_map(|line| reservation(line, name)).collect(),
             ..Queue::default()
         });

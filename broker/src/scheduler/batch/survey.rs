@@ -9,7 +9,7 @@ use gridmoot_api::id::AttemptId;
 use gridmoot_api::limits::WALLTIME_S;
 use gridmoot_api::name::VoName;
 use gridmoot_api::summary::{Cluster, Hardware, NodeClass, Nodes, Queued, Reservation, Room, Running};
-use gridmoot_api::{Seconds, Time};
+use gridmoot_api::{Seconds, Time, units};
 use gridmoot_node::spool::Workplace;
 
 use crate::config::VoConfig;
@@ -207,14 +207,12 @@ impl Limits {
     }
 }
 
-/// Reads seconds, with minutes, hours and days before them if there are any, as in `90`, `49:00:00` or `2-01:00:00`.
-/// Words such as `UNLIMITED` give `None`.
-pub fn clock_seconds(text: &str) -> Option<Seconds> {
-    let parts = text.rsplit([':', '-']).zip([1, 60, 3600, 86_400]);
-    parts.map(|(digits, unit)| Some(Seconds::from(digits.parse::<u32>().ok()?) * unit)).sum()
+/// A queue's limit on walltime, if it has one.
+pub fn time_limit(text: &str) -> Option<u32> {
+    units::seconds(text)?.try_into().ok()
 }
 
-/// Reads a size such as `23.5G` or `4096kb`, in powers of two as batch systems mean it.
-pub fn megabytes(text: &str) -> Option<u64> {
-    parse_size::Config::new().with_binary().parse_size(text).ok().map(|bytes| bytes >> 20)
+/// A node's memory in whole MiB, or 0 if it is unknown.
+pub fn memory_mb(text: &str) -> u64 {
+    units::bytes(text).map_or(0, |bytes| bytes >> 20)
 }

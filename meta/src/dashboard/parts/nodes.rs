@@ -67,7 +67,7 @@ fn row(Class { cluster, hardware, states }: &Class<'_>) -> Markup {
                 @if !hardware.features.is_empty() { br; span.muted { (hardware.features.join(", ")) } }
             }
             td.number { (hardware.size.cpus) }
-            td.number.wide { (mebibytes(hardware.size.memory_mb)) }
+            td.number.wide { @match hardware.size.memory_mb { 0 => (NONE), known => (mebibytes(known)) } }
             td.number.wide { @if hardware.size.gpus > 0 { (hardware.size.gpus) } @else { (NONE) } }
             td.prose {
                 @if total <= MOST_SQUARES {

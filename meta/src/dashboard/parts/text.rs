@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use gridmoot_api::Timestamp;
-pub use gridmoot_plot::text::{amount, count, seconds};
+pub use gridmoot_plot::text::{amount, count, mebibytes, plural, seconds};
 use maud::{Markup, html};
 
 /// For a value that is missing.
@@ -23,17 +23,8 @@ pub fn shortened(text: &str, most: usize) -> String {
     }
 }
 
-/// As in `1 job` and `2 jobs`.
-pub fn plural(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
-}
-
 pub fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 { format!("{:.0}%", 100.0 * part / whole) } else { NONE.into() }
-}
-
-pub fn mebibytes(mebibytes: u64) -> String {
-    if mebibytes == 0 { NONE.into() } else { bytesize::ByteSize::b(mebibytes.saturating_mul(1 << 20)).to_string() }
 }
 
 /// From one moment to another, or to now.
