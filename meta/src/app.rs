@@ -15,11 +15,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Config;
 use crate::auth::{Issuers, TokenCache};
-use crate::engine::EngineHandle;
+use crate::engine::{EngineHandle, Host};
 use crate::failover::relay::Relay;
 use crate::files::Storage;
-use crate::metrics::Metrics;
-use crate::peering::Peers;
 use crate::watchers::Watchers;
 
 const LONGEST_WAIT_S: u32 = 60;
@@ -29,13 +27,12 @@ pub struct App {
     pub config: Config,
     pub database: Database,
     pub files: Storage,
-    pub engine: EngineHandle,
+    pub host: Arc<Host>,
+    pub engine: Arc<EngineHandle>,
     pub relay: Arc<Relay>,
-    pub peers: Peers,
     pub tokens: TokenCache,
     pub issuers: Issuers,
     pub watchers: Watchers,
-    pub metrics: Metrics,
     /// Cancelled as the process begins to stop, so that requests that only wait can end.
     pub stopping: CancellationToken,
 }

@@ -25,6 +25,22 @@ mod tes;
 mod watchers;
 mod workflows;
 
+/// The engine without HTTP or PostgreSQL, for the fault simulation.
+#[doc(hidden)]
+pub mod parts {
+    pub use crate::engine::{Host, calls};
+    pub use crate::failover::relay::Relay;
+    pub use crate::peering::Peers;
+    pub use crate::store::attempts::Attempt;
+    pub use crate::store::batch::{Batch, Ended, JobChange};
+    pub use crate::store::jobs::Description;
+    pub use crate::store::peering::{Guest, Letter, Position};
+    pub use crate::store::records::{PeerPost, Records, Tasks};
+    pub use crate::store::sites::{Contact, Registration};
+    pub use crate::store::submissions::NewJob;
+    pub use crate::store::workflows::{Layout, NewTask, NewWorkflow};
+}
+
 pub use self::comparison::{Score, Simulator};
 pub use self::config::{Config, Limits, PeerConfig, Retention};
 pub use self::files::FilesConfig;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use gridmoot_api::admin::Role;
 use gridmoot_platform::database::Database;
+use gridmoot_platform::outside::SystemClock;
 use gridmoot_platform::service::{CancellationToken, Service};
 use gridmoot_platform::state_dir::StateDir;
 use gridmoot_platform::{config, http};
@@ -15,10 +16,9 @@ use url::Url;
 
 use crate::app::App;
 use crate::auth::{Issuers, secret};
-use crate::engine::EngineHandle;
+use crate::engine::Host;
 use crate::failover::relay::Relay;
 use crate::files::{self, Storage};
-use crate::metrics::Metrics;
 use crate::peering::Peers;
 use crate::{Config, dashboard, failover, routes, store};
 
@@ -47,17 +47,17 @@ async fn start_on(database: Database, dir: StateDir, config: Config, peers: Peer
     let issuers = Issuers::new(&config.issuers)?;
     let (relay, outgoing) = Relay::new();
     let relay = Arc::new(relay);
+    let host = Arc::new(Host::new(config.clone(), relay.clone(), peers, Arc::new(SystemClock)));
     let app = Arc::new(App {
         files: Storage::open(&config.files, dir.path())?,
         config,
         database,
-        engine: EngineHandle::new(relay.clone()),
+        engine: host.engine.clone(),
         relay,
-        peers,
         tokens: Default::default(),
         issuers,
-        watchers: Default::default(),
-        metrics: Metrics::new(),
+        watchers: host.watchers.clone(),
+        host,
         stopping: CancellationToken::new(),
     });
     let served = app.clone();

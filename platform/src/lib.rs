@@ -4,6 +4,7 @@ pub mod config;
 pub mod database;
 pub mod http;
 pub mod objects;
+pub mod outside;
 pub mod secret;
 pub mod service;
 pub mod state_dir;

@@ -49,7 +49,7 @@ impl Engine {
                 self.batch.attempts.insert(id, attempt.clone());
                 self.open.insert(id.job, attempt);
                 self.order(&site, id, Kind::Offer);
-                self.app.metrics.offered(&site);
+                self.host.metrics.offered(&site);
             }
             MetaAction::Withdraw { attempt, site, why } => {
                 tracing::debug!(%attempt, %site, "withdrawing, because {why}");
@@ -61,7 +61,7 @@ impl Engine {
                 let now = self.now;
                 let started = self.change_attempt(attempt, |attempt| _ = attempt.started_at.get_or_insert(now));
                 self.set_state(attempt.job, JobState::Running, started.as_ref());
-                started.inspect(|attempt| self.app.metrics.started(attempt));
+                started.inspect(|attempt| self.host.metrics.started(attempt));
                 self.guest_started(attempt.job);
             }
             MetaAction::Requeued { attempt, why, retries_used, .. } => {

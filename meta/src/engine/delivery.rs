@@ -15,7 +15,7 @@ use super::calls::Answer;
 use super::outbox::Kind;
 use super::{Engine, Reply};
 use crate::store::Stored;
-use crate::store::jobs::{self, Description};
+use crate::store::jobs::Description;
 
 /// Bytes of job descriptions that are read at a time, which also bounds an answer's size.
 const DESCRIPTION_BYTES: i64 = 16 << 20;
@@ -65,7 +65,7 @@ impl Engine {
             let wanted: Vec<Uuid> = offers.map(|(_, attempt, _)| attempt.job.0).collect();
             let mut found = FxHashMap::default();
             if !wanted.is_empty() {
-                let read = jobs::descriptions(&mut self.db, &wanted, DESCRIPTION_BYTES).await?;
+                let read = self.records.descriptions(&wanted, DESCRIPTION_BYTES).await?;
                 found.extend(read.into_iter().map(|job| (job.id, job)));
                 if found.is_empty() {
                     return Err(diesel::result::Error::NotFound.into());

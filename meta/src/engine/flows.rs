@@ -13,9 +13,10 @@ use gridmoot_policy::workflow::{self as core, FlowAction};
 
 use super::Engine;
 use super::calls::Rejection;
+use crate::store::Stored;
+use crate::store::records::Tasks;
 use crate::store::submissions::NewJob;
 use crate::store::workflows::{Layout, NewTask, NewWorkflow, WorkflowChange};
-use crate::store::{Stored, arrays, workflows};
 
 /// An array that has not ended.
 pub struct OpenArray {
@@ -73,7 +74,7 @@ impl Engine {
         if let Some(first) = self.batch.new_workflows.iter().find(is_same) {
             return Ok(Ok(first.head.id));
         }
-        Ok(match workflows::existing(&mut self.db, &new).await? {
+        Ok(match self.records.existing_workflow(&new).await? {
             Some((first, round)) if round >= new.layout.round => Ok(WorkflowId(first)),
             None if new.layout.round > 0 => Err(Rejection::Interrupted),
             _ => self.admit_workflow(new),
@@ -117,14 +118,12 @@ impl Engine {
 
     /// Comes before the open jobs are restored.
     pub(super) async fn restore_flows(&mut self) -> Stored<()> {
-        for (array, traceparent) in arrays::open(&mut self.db).await? {
+        for (array, traceparent) in self.records.open_arrays().await? {
             let job = NewJob { id: array.id, traceparent, ..NewJob::new(array.vo, array.user, array.spec) };
             self.open_array(&Arc::new(job), array.elements, array.started_at);
         }
-        for head in workflows::open(&mut self.db).await? {
-            let layout = workflows::layout(&mut self.db, head.id).await?;
-            let mut failed_at = workflows::failed_at(&mut self.db, &layout).await?;
-            let jobs = workflows::jobs(&mut self.db, &layout).await?;
+        for head in self.records.open_workflows().await? {
+            let Tasks { layout, jobs, mut failed_at } = self.records.tasks(head.id).await?;
             let waiting = jobs.iter().filter(|job| job.state == JobState::Waiting).count();
             *self.unfinished.entry(head.vo.clone()).or_default() += waiting as u64;
             let tasks = jobs.into_iter().zip(&layout.names).map(|(job, name)| core::NewTask {

@@ -16,10 +16,11 @@ use uuid::Uuid;
 use super::Engine;
 use super::calls::{PeerOrders, Rejection};
 use super::outbox::Kind;
+use crate::store::Stored;
 use crate::store::attempts::Attempt;
-use crate::store::peering::{self, Guest, Letter, Position};
+use crate::store::peering::{Guest, Letter, Position};
+use crate::store::records::Records;
 use crate::store::submissions::NewJob;
-use crate::store::{Connection, Stored};
 
 #[derive(Default)]
 pub struct Guests {
@@ -33,9 +34,9 @@ pub struct Guests {
 }
 
 impl Guests {
-    pub async fn restore(db: &mut Connection) -> Stored<Self> {
-        let open = peering::open_guests(db).await?.into_iter().filter_map(|guest| Some((guest.job?, guest))).collect();
-        Ok(Self { positions: peering::positions(db).await?, open, ..Self::default() })
+    pub async fn restore(records: &mut dyn Records) -> Stored<Self> {
+        let open = records.open_guests().await?.into_iter().filter_map(|guest| Some((guest.job?, guest))).collect();
+        Ok(Self { positions: records.positions().await?, open, ..Self::default() })
     }
 }
 
@@ -46,7 +47,7 @@ impl Engine {
             Order::Withdraw { attempt } | Order::Cancel { attempt } => *attempt,
         };
         let jobs: Vec<Uuid> = orders.iter().map(|order| origin(order).job.0).collect();
-        let seen = peering::seen(&mut self.db, peer, &jobs).await?;
+        let seen = self.records.seen_guests(peer, &jobs).await?;
         for order in orders {
             let origin = origin(order);
             let unstored = self.batch.peering.guests.get(&(peer.clone(), origin)).map(|guest| guest.job);
@@ -72,7 +73,7 @@ impl Engine {
 
     /// Gives each newly configured peer a store, and has the links catch up.
     pub(super) fn greet_peers(&mut self) {
-        for peer in self.app.config.peers.keys() {
+        for peer in self.host.config.peers.keys() {
             self.guests.positions.entry(peer.clone()).or_insert_with(|| {
                 let position = Position { store: Uuid::new_v4(), last_event: 0 };
                 self.batch.peering.positions.insert(peer.clone(), position);
@@ -86,7 +87,7 @@ impl Engine {
     }
 
     fn granted(&self, peer: &SiteName) -> Vec<VoName> {
-        let granted = self.app.config.peers.get(peer).into_iter().flat_map(|peer| &peer.vos);
+        let granted = self.host.config.peers.get(peer).into_iter().flat_map(|peer| &peer.vos);
         granted.filter(|vo| self.shares.contains_key(*vo)).cloned().collect()
     }
 
@@ -113,9 +114,10 @@ impl Engine {
         spec.requires.sites.clear();
         spec.validate_offer().map_err(|error| (Refusal::Unfit, error.to_string()))?;
         let new = NewJob::new(offer.vo.clone(), visitor(&offer.user, peer), spec);
-        let new =
-            Arc::new(NewJob { traceparent: offer.traceparent.clone().filter(|text| !text.contains('\0')), ..new });
-        let (id, route) = (new.id, Arc::<[_]>::from(&offer.terms.route[..]));
+        let (id, traceparent) =
+            (JobId(self.host.new_id()), offer.traceparent.clone().filter(|text| !text.contains('\0')));
+        let new = Arc::new(NewJob { id, submitted_at: self.now, traceparent, ..new });
+        let route = Arc::<[_]>::from(&offer.terms.route[..]);
         let job = gridmoot_policy::Job { route: Some(route.clone()), ..new.for_policy() };
         match self.admit(new, job, &self.core.admission()) {
             Ok(()) => Ok(Guest { peer: peer.clone(), origin: offer.attempt, job: Some(id), route, closed_at: None }),
@@ -179,7 +181,7 @@ impl Engine {
         if let Some(guest) = self.guests.open.get(&local.job)
             && self.open.get(&local.job).is_some_and(|open| open.id == local)
         {
-            self.app.peers.printed(&guest.peer, guest.origin, local);
+            self.host.peers.printed(&guest.peer, guest.origin, local);
         }
     }
 

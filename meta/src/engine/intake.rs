@@ -13,7 +13,7 @@ use super::Engine;
 use super::calls::{Call, Rejection, Submit};
 use super::handle::Envelope;
 use crate::store::Stored;
-use crate::store::submissions::{self, NewJob};
+use crate::store::submissions::NewJob;
 
 /// What one turn's submissions are checked against.
 pub struct Intake {
@@ -35,7 +35,7 @@ impl Engine {
         }
         let mut known = FxHashMap::default();
         if !(keys.is_empty() && ids.is_empty()) {
-            let existing = submissions::existing(&mut self.db, &keys, &ids).await?;
+            let existing = self.records.existing_jobs(&keys, &ids).await?;
             known.extend(existing.into_iter().map(|(key, id)| (key.unwrap_or(id), JobId(id))));
         }
         Ok(Intake { admission: self.core.admission(), known })
@@ -64,7 +64,7 @@ impl Engine {
 
     /// Counts new jobs against their VO's limit, if they all fit.
     pub(super) fn count_in(&mut self, vo: &VoName, jobs: u64) -> Result<(), Rejection> {
-        let (unfinished, limit) = (self.unfinished.entry(vo.clone()).or_default(), self.app.config.limits.jobs_per_vo);
+        let (unfinished, limit) = (self.unfinished.entry(vo.clone()).or_default(), self.host.config.limits.jobs_per_vo);
         if *unfinished + jobs > limit {
             return Err(Rejection::TooManyJobs { vo: vo.clone(), limit });
         }

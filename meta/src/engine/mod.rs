@@ -10,6 +10,7 @@ mod delivery;
 mod flows;
 mod guests;
 mod handle;
+mod host;
 mod intake;
 mod outbox;
 mod restore;
@@ -41,21 +42,21 @@ use self::flows::OpenArray;
 use self::guests::Guests;
 use self::handle::Envelope;
 pub use self::handle::{EngineHandle, QUEUE, Reply, Route};
+pub use self::host::Host;
 use self::sites::Link;
-use crate::app::App;
+use crate::store::Stored;
 use crate::store::attempts::Attempt;
 use crate::store::batch::Batch;
-use crate::store::{self, Connection, Stored};
+use crate::store::records::Records;
 
 /// Calls that share one commit, at most.
 const CALLS_PER_TURN: usize = 1_024;
 /// How often chores are done. Nothing on a job's path waits for this.
 const TICK: Duration = Duration::from_secs(1);
 
-pub struct Engine {
-    app: Arc<App>,
-    /// The session that holds the decider's lock.
-    db: Connection,
+struct Engine {
+    host: Arc<Host>,
+    records: Box<dyn Records>,
     core: FlowCore,
     /// When this turn began.
     now: Timestamp,
@@ -78,20 +79,21 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn run(mut self, mut queue: mpsc::Receiver<Envelope>) -> Stored<Infallible> {
-        let (app, mut calls) = (self.app.clone(), Vec::new());
+    async fn run(mut self, mut queue: mpsc::Receiver<Envelope>) -> Stored<Infallible> {
+        let (host, mut calls) = (self.host.clone(), Vec::new());
         loop {
             self.turn(&mut calls).await?;
             tokio::select! {
+                biased;
+                () = host.engine.registry_changed.notified() => self.refresh().await?,
                 _ = queue.recv_many(&mut calls, CALLS_PER_TURN) => {}
-                () = app.engine.registry_changed.notified() => self.refresh().await?,
                 () = sleep_until(self.next_wake()) => {}
             }
         }
     }
 
     async fn turn(&mut self, calls: &mut Vec<Envelope>) -> Stored<()> {
-        self.now = store::now();
+        self.now = self.host.now();
         let mut intake = self.prepare_intake(calls).await?;
         let mut questions = Vec::new();
         for Envelope { call, reply, .. } in calls.drain(..) {
@@ -131,7 +133,7 @@ impl Engine {
         if self.next_tick <= Instant::now() {
             self.next_tick = Instant::now() + TICK;
             self.tend_sites();
-            self.app.metrics.publish(self.sites(), &self.unfinished);
+            self.host.metrics.publish(self.sites(), &self.unfinished);
         }
         self.decide();
         self.commit().await?;
@@ -163,16 +165,16 @@ impl Engine {
         if !batch.is_empty() {
             let span = tracing::debug_span!("commit", new_jobs = batch.new_jobs.len(), changed = batch.jobs.len());
             let began = Instant::now();
-            let ended = batch.commit(&mut self.db).instrument(span).await?;
-            self.app.metrics.committed(&batch, &ended, began.elapsed());
+            let ended = self.records.commit(&batch).instrument(span).await?;
+            self.host.metrics.committed(&batch, &ended, began.elapsed());
             for job in ended {
                 self.unfinished.entry(job.vo).and_modify(|count| *count = count.saturating_sub(1));
             }
             // Those who wait for an array or a workflow care for its end, not for each step of its parts.
             let jobs = batch.jobs.iter().filter(|(_, job)| job.elements.is_none() || job.ended_at.is_some());
             let workflows = batch.workflows.values().filter(|workflow| workflow.ended_at.is_some());
-            self.app.watchers.wake(jobs.map(|(id, _)| *id).chain(workflows.map(|workflow| workflow.id.into())));
-            batch.peering.positions.keys().for_each(|peer| self.app.peers.wake(peer));
+            self.host.watchers.wake(jobs.map(|(id, _)| *id).chain(workflows.map(|workflow| workflow.id.into())));
+            batch.peering.positions.keys().for_each(|peer| self.host.peers.wake(peer));
         }
         // Callers take their jobs back, which costs a copy while the batch still shares them.
         drop(batch);
@@ -185,7 +187,7 @@ impl Engine {
     fn next_wake(&self) -> Instant {
         let core = self.core.next_wake().map(|at| {
             // Its clock has whole seconds, so it can have nothing new to say before the next.
-            let wait_ms = at.max(self.now.timestamp() + 1).saturating_mul(1000) - store::now().timestamp_millis();
+            let wait_ms = at.max(self.now.timestamp() + 1).saturating_mul(1000) - self.host.now().timestamp_millis();
             Instant::now() + Duration::from_millis(wait_ms.max(0) as u64).min(TICK)
         });
         let held_call = self.deadlines.first().map(|(deadline, _)| *deadline);

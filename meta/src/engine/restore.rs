@@ -6,23 +6,22 @@ use gridmoot_policy::meta::{MetaCore, MetaEvent, OpenAttempt, Progress};
 use gridmoot_policy::workflow::FlowCore;
 use tokio::time::Instant;
 
-use super::Engine;
 use super::guests::Guests;
 use super::outbox::Kind;
 use super::sites::Link;
-use crate::app::App;
-use crate::store::{self, Connection, Stored, batch, restore};
+use super::{Engine, Host};
+use crate::store::Stored;
+use crate::store::records::Records;
 
 impl Engine {
-    /// `db` must hold the decider's lock.
     #[tracing::instrument(skip_all)]
-    pub async fn restore(app: Arc<App>, mut db: Connection) -> Stored<Self> {
-        let (began, now) = (Instant::now(), store::now());
-        let (federation, guests) = (restore::federation(&mut db).await?, Guests::restore(&mut db).await?);
-        let core = MetaCore::new(app.config.policy.clone(), federation, now.timestamp());
+    pub(super) async fn restore(host: Arc<Host>, mut records: Box<dyn Records>) -> Stored<Self> {
+        let (began, now) = (Instant::now(), host.now());
+        let (federation, guests) = (records.federation().await?, Guests::restore(&mut *records).await?);
+        let core = MetaCore::new(host.config.policy.clone(), federation, now.timestamp());
         let mut engine = Self {
-            app,
-            db,
+            host,
+            records,
             core: FlowCore::new(core),
             guests,
             now,
@@ -39,20 +38,20 @@ impl Engine {
         };
         engine.restore_sites().await?;
         engine.refresh().await?;
-        restore::past_runs(&mut engine.db, |run| engine.core.handle(now.timestamp(), run)).await?;
+        engine.records.past_runs(&mut |run| engine.core.handle(now.timestamp(), run)).await?;
         engine.restore_attempts().await?;
         engine.restore_flows().await?;
         engine.restore_jobs().await?;
         engine.refresh().await?;
         engine.greet_peers();
-        batch::prepare_session(&mut engine.db).await?;
+        engine.records.prepare().await?;
         let unfinished_jobs: u64 = engine.unfinished.values().sum();
         tracing::info!(sites = engine.links.len(), unfinished_jobs, took = ?began.elapsed(), "scheduling");
         Ok(engine)
     }
 
     async fn restore_sites(&mut self) -> Stored<()> {
-        for contact in store::sites::contacts(&mut self.db).await? {
+        for contact in self.records.contacts().await? {
             let link = Link {
                 id: contact.id,
                 summary: contact.summary().map(Arc::new),
@@ -67,7 +66,7 @@ impl Engine {
     }
 
     async fn restore_attempts(&mut self) -> Stored<()> {
-        for attempt in restore::open_attempts(&mut self.db).await? {
+        for attempt in self.records.open_attempts().await? {
             if !self.links.contains_key(&attempt.site) {
                 // The site was removed while no engine ran. The next refresh removes it again, with its attempts.
                 self.add_link(attempt.site.clone(), Link::default());
@@ -82,18 +81,19 @@ impl Engine {
     }
 
     async fn restore_jobs(&mut self) -> Stored<()> {
-        restore::open_jobs(&mut self.db, |mut job, progress| {
-            job.route = self.guests.open.get(&job.id).map(|guest| guest.route.clone());
-            *self.unfinished.entry(job.vo.clone()).or_default() += 1;
-            let open = self.open.get(&job.id).map(|attempt| OpenAttempt {
-                site: attempt.site.clone(),
-                placement: attempt.placement,
-                started: attempt.started_at.map(|at| at.timestamp()),
-                withdrawing: attempt.withdrawing,
-            });
-            self.core
-                .handle(self.now.timestamp(), MetaEvent::Restored { job, progress: Progress { open, ..progress } });
-        })
-        .await
+        self.records
+            .open_jobs(&mut |mut job, progress| {
+                job.route = self.guests.open.get(&job.id).map(|guest| guest.route.clone());
+                *self.unfinished.entry(job.vo.clone()).or_default() += 1;
+                let open = self.open.get(&job.id).map(|attempt| OpenAttempt {
+                    site: attempt.site.clone(),
+                    placement: attempt.placement,
+                    started: attempt.started_at.map(|at| at.timestamp()),
+                    withdrawing: attempt.withdrawing,
+                });
+                self.core
+                    .handle(self.now.timestamp(), MetaEvent::Restored { job, progress: Progress { open, ..progress } });
+            })
+            .await
     }
 }

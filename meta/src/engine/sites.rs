@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::Engine;
 use super::delivery::HeldCall;
 use super::outbox::Outbox;
-use crate::store::{self, Stored};
+use crate::store::Stored;
 
 /// A stored summary serves only to admit jobs after a restart, so it may lag by this much.
 const STORE_EVERY: TimeDelta = TimeDelta::seconds(10);
@@ -40,9 +40,9 @@ pub struct Link {
 impl Engine {
     /// Brings memory into line with the sites and VOs that are registered.
     pub(super) async fn refresh(&mut self) -> Stored<()> {
-        let registered = store::sites::registrations(&mut self.db).await?;
-        let vos = store::vos::list(&mut self.db).await?;
-        self.now = store::now();
+        let registered = self.records.registrations().await?;
+        let vos = self.records.vos().await?;
+        self.now = self.host.now();
 
         let is_registered = |name: &SiteName, link: &Link| {
             registered.binary_search_by(|site| site.name.0.cmp(name)).is_ok_and(|at| registered[at].id == link.id)

@@ -36,7 +36,7 @@ impl Engine {
         let may_hold = position.is_some() && request.events.is_empty() && request.logs.is_empty();
         let hold = Duration::from_millis(if may_hold { request.wait_ms.min(MAX_WAIT_MS).into() } else { 0 });
         self.tell(MetaEvent::SiteHeard { site: site.clone(), held_s: hold.as_secs_f64().ceil() as i64 });
-        self.app.watchers.wake(request.logs.iter().map(|chunk| chunk.attempt.job));
+        self.host.watchers.wake(request.logs.iter().map(|chunk| chunk.attempt.job));
         request.logs.iter().for_each(|chunk| self.guest_printed(chunk.attempt));
         for event in request.events.iter().filter(|event| event.number > acknowledged) {
             self.apply(site, event);

@@ -9,16 +9,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use crate::app::App;
-use crate::engine::{self, Engine, Route};
+use crate::engine::Route;
 use crate::store::lease::{self, Term};
 use crate::store::{Connection, Stored};
-use crate::{dashboard, peering, retention};
+use crate::{dashboard, retention};
 
 const BEAT: Duration = Duration::from_millis(500);
 /// How long a decider may go without a beat before another process takes over.
@@ -42,7 +41,7 @@ async fn take_turns(app: &Arc<App>) -> Infallible {
     loop {
         let Err(error) = serve_term(app).await;
         app.engine.reroute(Route::None);
-        app.metrics.withdraw();
+        app.host.metrics.withdraw();
         app.watchers.set_beside_engine(false);
         tracing::warn!("scheduling is interrupted: {error:#}");
         sleep(POLL).await;
@@ -54,7 +53,9 @@ async fn serve_term(app: &Arc<App>) -> Result<Infallible> {
     let (mut session, mut beats) = (app.database.dedicated().await?, app.database.dedicated().await?);
     stand_by(app, &mut session, term).await?;
     // In a task of its own, the engine can neither hold up the beat nor take the process down if it panics.
-    let engine = AbortOnDropHandle::new(tokio::spawn(decide(app.clone(), session)));
+    let engine = AbortOnDropHandle::new(tokio::spawn(
+        app.host.clone().decide(Box::new(session), Arc::new(app.database.clone())),
+    ));
     tokio::select! {
         ended = engine => ended.context("the engine failed")?,
         ended = beat(&mut beats, term) => ended,
@@ -75,17 +76,6 @@ async fn stand_by(app: &App, session: &mut Connection, term: Term) -> Result<()>
     }
     app.engine.reroute(Route::None);
     Ok(())
-}
-
-async fn decide(app: Arc<App>, session: Connection) -> Result<Infallible> {
-    let engine = Engine::restore(app.clone(), session).await.context("cannot read the federation's state")?;
-    let (calls, queue) = mpsc::channel(engine::QUEUE);
-    app.engine.reroute(Route::Local(calls));
-    app.watchers.set_beside_engine(true);
-    tokio::select! {
-        ended = engine.run(queue) => Ok(ended?),
-        ended = peering::run(&app) => ended,
-    }
 }
 
 async fn beat(db: &mut Connection, term: Term) -> Result<Infallible> {

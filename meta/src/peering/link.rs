@@ -14,9 +14,10 @@ use tokio::time::{sleep, timeout};
 
 use super::Peer;
 use super::logs::{Parcel, Sent};
-use crate::app::App;
+use crate::engine::Host;
 use crate::engine::calls::{Obey, PeerOrders, ShowTo};
-use crate::store::peering::{self, Letter};
+use crate::store::peering::Letter;
+use crate::store::records::PeerPost;
 
 /// How often an idle link looks for a change in the federation's summary.
 const SUMMARY_PERIOD: Duration = Duration::from_millis(250);
@@ -24,7 +25,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 struct Link<'a> {
-    app: &'a App,
+    host: &'a Host,
+    post: &'a dyn PeerPost,
     name: &'a SiteName,
     peer: &'a Peer,
     cursor: Option<Cursor>,
@@ -35,10 +37,10 @@ struct Link<'a> {
     printed: BTreeMap<AttemptId, AttemptId>,
 }
 
-pub async fn run(app: Arc<App>, name: SiteName) -> Infallible {
-    let (app, name, peer) = (&*app, &name, &app.peers.0[&name]);
+pub async fn run(host: Arc<Host>, post: Arc<dyn PeerPost>, name: SiteName) -> Infallible {
+    let (host, post, name, peer) = (&*host, &*post, &name, &host.peers.0[&name]);
     let mut link =
-        Link { app, name, peer, cursor: None, summary: None, sent: Sent::default(), printed: BTreeMap::new() };
+        Link { host, post, name, peer, cursor: None, summary: None, sent: Sent::default(), printed: BTreeMap::new() };
     let mut pause = FIRST_PAUSE;
     loop {
         match link.exchange().await {
@@ -61,7 +63,8 @@ impl Link<'_> {
         let (request, flushed) = self.compose().await?;
         // A call that carries anything is answered at once, so only an empty one is ever given up.
         let response = tokio::select! {
-            response = self.peer.client.sync(&request) => response?,
+            biased;
+            response = self.peer.upstream.sync(&request) => response?,
             news = self.news(), if request.wait_ms > 0 => return news,
         };
         self.sent.note(&request.logs);
@@ -75,24 +78,23 @@ impl Link<'_> {
 
     /// The next call, and the attempts whose output so far is all in it.
     async fn compose(&mut self) -> Result<(SyncRequest, Vec<AttemptId>)> {
-        let (position, summary) = self.app.engine.call(ShowTo(self.name.clone())).await?;
+        let (position, summary) = self.host.engine.call(ShowTo(self.name.clone())).await?;
         let summary = *summary;
         self.printed.append(&mut self.peer.printed.lock().expect("no holder panics"));
-        let mut db = self.app.database.get().await?;
         let (mut parcel, mut events, mut flushed) = (Parcel::default(), Vec::new(), Vec::new());
-        let letters = peering::letters(&mut db, self.name, position.last_event).await?;
+        let letters = self.post.letters(self.name, position.last_event).await?;
         let is_idle = letters.is_empty();
         for Letter { event, after_logs_of } in letters {
             if let Some(local) = after_logs_of {
                 self.printed.remove(&event.attempt);
-                if !parcel.add(&mut db, &self.sent, event.attempt, local).await? {
+                if !parcel.add(self.post, &self.sent, event.attempt, local).await? {
                     break;
                 }
             }
             events.push(event);
         }
         for (&origin, &local) in &self.printed {
-            if parcel.add(&mut db, &self.sent, origin, local).await? {
+            if parcel.add(self.post, &self.sent, origin, local).await? {
                 flushed.push(origin);
             }
         }
@@ -118,7 +120,7 @@ impl Link<'_> {
     /// Resolves when there is something to tell the peer.
     async fn news(&self) -> Result<()> {
         while timeout(SUMMARY_PERIOD, self.peer.has_news.notified()).await.is_err() {
-            let (_, summary) = self.app.engine.call(ShowTo(self.name.clone())).await?;
+            let (_, summary) = self.host.engine.call(ShowTo(self.name.clone())).await?;
             if self.summary.as_ref() != Some(&*summary) {
                 break;
             }
@@ -131,11 +133,10 @@ impl Link<'_> {
         let is_spoken = VERSIONS.agree(Versions { oldest: version, newest: version }).is_some();
         ensure!(is_spoken, "the peer answered in version {version} of the protocol, which is not spoken here");
         if let Some(last) = request.events.last() {
-            let mut db = self.app.database.get().await?;
-            peering::forget_letters(&mut db, self.name, acknowledged.min(last.number)).await?;
+            self.post.forget_letters(self.name, acknowledged.min(last.number)).await?;
         }
         if !orders.is_empty() {
-            self.app.engine.call(Obey(Arc::new(PeerOrders { peer: self.name.clone(), orders }))).await?;
+            self.host.engine.call(Obey(Arc::new(PeerOrders { peer: self.name.clone(), orders }))).await?;
         }
         if self.cursor.replace(cursor).is_none_or(|earlier| earlier.session != cursor.session) {
             tracing::info!(peer = %self.name, "joined as the site {}", self.peer.site);

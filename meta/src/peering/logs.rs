@@ -7,7 +7,8 @@ use gridmoot_api::job::LogStream;
 use gridmoot_api::sync::{LogChunk, MAX_LOG_BYTES};
 use strum::VariantArray;
 
-use crate::store::{self, Connection, Stored};
+use crate::store::Stored;
+use crate::store::records::PeerPost;
 
 /// How much of each log the peer has. It is not stored: after a restart, logs are sent again from their starts.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl Sent {
 
 impl Parcel {
     /// Adds what `local` has printed and the peer lacks, as the output of `origin`. Returns whether it all fitted.
-    pub async fn add(&mut self, db: &mut Connection, sent: &Sent, origin: AttemptId, local: AttemptId) -> Stored<bool> {
+    pub async fn add(&mut self, post: &dyn PeerPost, sent: &Sent, origin: AttemptId, local: AttemptId) -> Stored<bool> {
         for &stream in LogStream::VARIANTS {
             let mut next = sent.0.get(&(origin, stream)).copied().unwrap_or(0);
             loop {
@@ -44,7 +45,7 @@ impl Parcel {
                 if room == 0 {
                     return Ok(false);
                 }
-                let mut bytes = store::logs::read(db, local, stream, &mut next).await?;
+                let mut bytes = post.read_log(local, stream, &mut next).await?;
                 if bytes.is_empty() {
                     break;
                 }

@@ -13,17 +13,19 @@ use gridmoot_api::client::Client;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::name::SiteName;
 use gridmoot_platform::config::{read_secret, read_text};
+use gridmoot_platform::outside::Upstream;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::app::App;
 use crate::config::PeerConfig;
+use crate::engine::Host;
+use crate::store::records::PeerPost;
 
 /// The configured peers, by name.
 pub struct Peers(BTreeMap<SiteName, Peer>);
 
 struct Peer {
-    client: Client,
+    upstream: Box<dyn Upstream>,
     /// This federation's name there.
     site: SiteName,
     has_news: Notify,
@@ -33,8 +35,17 @@ struct Peer {
 
 impl Peers {
     pub fn new(configured: &BTreeMap<SiteName, PeerConfig>) -> Result<Self> {
-        let peer =
-            |(name, config): (&SiteName, _)| Ok((name.clone(), Peer::new(config).context(format!("peers.{name}"))?));
+        Self::reached_by(configured, |config| Ok(Box::new(client(config)?)))
+    }
+
+    pub fn reached_by(
+        configured: &BTreeMap<SiteName, PeerConfig>,
+        reach: impl Fn(&PeerConfig) -> Result<Box<dyn Upstream>>,
+    ) -> Result<Self> {
+        let peer = |(name, config): (&SiteName, &PeerConfig)| {
+            let (upstream, site) = (reach(config).context(format!("peers.{name}"))?, config.site.clone());
+            Ok((name.clone(), Peer { upstream, site, has_news: Notify::new(), printed: Mutex::default() }))
+        };
         configured.iter().map(peer).collect::<Result<_>>().map(Self)
     }
 
@@ -51,19 +62,16 @@ impl Peers {
     }
 }
 
-impl Peer {
-    fn new(config: &PeerConfig) -> Result<Self> {
-        ensure!(!config.vos.is_empty(), "`vos` must name a VO whose jobs the peer may send");
-        let ca = config.ca_file.as_deref().map(read_text).transpose()?;
-        let client =
-            Client::new(config.url.clone(), &read_secret(&config.token_file)?, ca.as_ref().map(String::as_bytes))?;
-        Ok(Self { client, site: config.site.clone(), has_news: Notify::new(), printed: Mutex::default() })
-    }
+fn client(config: &PeerConfig) -> Result<Client> {
+    ensure!(!config.vos.is_empty(), "`vos` must name a VO whose jobs the peer may send");
+    let ca = config.ca_file.as_deref().map(read_text).transpose()?;
+    Ok(Client::new(config.url.clone(), &read_secret(&config.token_file)?, ca.as_ref().map(String::as_bytes))?)
 }
 
 /// Runs every link, for one term of the deciding process.
-pub async fn run(app: &Arc<App>) -> Result<Infallible> {
-    let mut links: JoinSet<_> = app.peers.0.keys().map(|name| link::run(app.clone(), name.clone())).collect();
+pub async fn run(host: &Arc<Host>, post: &Arc<dyn PeerPost>) -> Result<Infallible> {
+    let mut links: JoinSet<_> =
+        host.peers.0.keys().map(|name| link::run(host.clone(), post.clone(), name.clone())).collect();
     match links.join_next().await {
         Some(ended) => ended.context("the link to a peer failed"),
         None => std::future::pending().await,

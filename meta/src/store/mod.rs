@@ -15,6 +15,7 @@ pub mod listing;
 pub mod logs;
 pub mod mail;
 pub mod peering;
+pub mod records;
 pub mod restore;
 pub mod results;
 pub mod retention;

@@ -30,7 +30,7 @@ pub struct Contact {
     pub stores: Vec<Uuid>,
     pub acknowledged: i64,
     pub last_seen_at: Option<Timestamp>,
-    summary: Option<String>,
+    pub summary: Option<String>,
 }
 
 impl Contact {
