@@ -38,6 +38,16 @@ fn a_total_is_shared_among_the_nodes() {
 }
 
 #[test]
+fn a_script_that_reads_its_job_s_id_finds_one_on_any_site() {
+    let command = read("#!/bin/sh\nrm -r /scratch/${SLURM_JOB_ID} /scratch/$PBS_JOBID").spec.command;
+    assert_eq!(command[4..], ["/bin/sh", "./job.sh"]);
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(&command[1..4]).args(["/bin/sh", "-c", "echo $SLURM_JOB_ID,$PBS_JOBID,$JOB_ID"]);
+    let output = shell.env_clear().env("GRIDMOOT_JOB_ID", "ours").env("PBS_JOBID", "7.site").output().unwrap();
+    assert_eq!(output.stdout, b"ours,7.site,\n");
+}
+
+#[test]
 fn whatever_is_not_honoured_is_named_with_its_line() {
     let script = "#SBATCH -p long -c 2\n#SBATCH --gres=gpu:a100:2\n#PBS -q x\n##SBATCH -c 3\n#$HOME\nls\n#SBATCH -c 9";
     let Imported { spec, ignored } = read(script);

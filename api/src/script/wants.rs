@@ -1,10 +1,14 @@
 //! What a script asks for, in the terms that batch systems share, and the job that follows from it.
 
 use super::{Unhonoured, Verdict};
-use crate::array::{ArraySpec, INDEX_VARIABLE, Indices};
+use crate::array::{ArraySpec, ID_VARIABLE, INDEX_VARIABLE, Indices};
 use crate::spec::files::Input;
 use crate::spec::{JobSpec, Resources};
 use crate::units;
+
+/// What batch systems call an element's index, and a job's id.
+const INDEX_NAMES: [&str; 4] = ["SLURM_ARRAY_TASK_ID", "PBS_ARRAY_INDEX", "PBS_ARRAYID", "SGE_TASK_ID"];
+const ID_NAMES: [&str; 4] = ["SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID", "JOB_ID"];
 
 /// An amount, and what it is counted by.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +75,7 @@ impl Wants {
             (&["SLURM_SUBMIT_DIR", "PBS_O_WORKDIR", "SGE_O_WORKDIR"], ".".into()),
             (&["SLURM_CPUS_PER_TASK"], cpus_per_task.to_string()),
             (&["SLURM_NTASKS"], self.tasks.unwrap_or(tasks.saturating_mul(nodes)).to_string()),
+            (&["SLURM_JOB_NUM_NODES", "PBS_NUM_NODES", "NHOSTS"], nodes.to_string()),
             (&["NCPUS", "PBS_NUM_PPN"], cpus.to_string()),
             (&["NSLOTS", "PBS_NP"], spec.resources.total_cpus().to_string()),
         ];
@@ -80,11 +85,20 @@ impl Wants {
             }
         }
 
+        let mut exports = Vec::new();
         if self.indices.is_some() {
-            let export = "export SLURM_ARRAY_TASK_ID=$i PBS_ARRAY_INDEX=$i PBS_ARRAYID=$i SGE_TASK_ID=$i";
-            let prelude = format!("i=${INDEX_VARIABLE}; {export}; exec \"$@\"");
-            spec.command = ["sh", "-c", &prelude, "sh"].map(String::from).into();
+            exports.extend(INDEX_NAMES.map(|name| format!("{name}=${INDEX_VARIABLE}")));
+            exports.push(format!("SLURM_ARRAY_JOB_ID=${ID_VARIABLE}"));
             spec.array = Some(ArraySpec { count: None, indices: self.indices, max_running: self.cap });
+        }
+        // Scripts name scratch folders after these, and remove them. Only those that a script reads are set, as
+        // they also tell MPI which batch system to call, and a site's own value is kept for the same reason.
+        let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        let read = ID_NAMES.into_iter().filter(|name| words.clone().any(|word| word == *name));
+        exports.extend(read.map(|name| format!("{name}=\"${{{name}:-$GRIDMOOT_JOB_ID}}\"")));
+        if !exports.is_empty() {
+            let prelude = format!("export {}; exec \"$@\"", exports.join(" "));
+            spec.command = ["sh", "-c", &prelude, "sh"].map(String::from).into();
         }
         let first_line = text.lines().next().and_then(|line| line.strip_prefix("#!"));
         let interpreter = self.shell.as_deref().or(first_line).filter(|line| !line.trim().is_empty()).unwrap_or("bash");
