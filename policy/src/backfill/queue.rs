@@ -152,10 +152,6 @@ impl<K: Key> Queue<K> {
         self.waiting.len()
     }
 
-    pub fn running_count(&self) -> usize {
-        self.cluster.running.len()
-    }
-
     pub fn is_waiting(&self, key: &K) -> bool {
         self.waiting.place_of(key).is_some()
     }

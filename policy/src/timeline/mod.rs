@@ -85,7 +85,8 @@ impl Timeline {
         self.free
     }
 
-    pub fn free_at(&self, time: Time) -> Amount {
+    #[cfg(test)]
+    fn free_at(&self, time: Time) -> Amount {
         self.changes.iter().take_while(|(at, _)| *at <= time).fold(self.free, |free, (_, change)| free + *change)
     }
 
