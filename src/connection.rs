@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use gridmoot_api::client::Client;
 use gridmoot_platform::config;
+use gridmoot_platform::state_dir::StateDir;
 use url::Url;
 
 pub const URL: &str = "GRIDMOOT_URL";
@@ -68,10 +69,10 @@ pub fn env_file(dir: &Path) -> PathBuf {
 }
 
 fn local_env() -> Result<String> {
-    let file = env_file(&default_dir()?);
-    if !file.exists() {
-        bail!("no meta-broker is known: set {URL} and {TOKEN}, or start one with `gridmoot up`");
-    }
+    let dir = default_dir()?;
+    let file = env_file(&dir);
+    ensure!(file.exists(), "no meta-broker is known: set {URL} and {TOKEN}, or start one with `gridmoot up`");
+    ensure!(StateDir::holder(&dir).is_some(), "this machine's federation is stopped: resume it with `gridmoot up`");
     config::read_text(&file)
 }
 

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
+use gridmoot_api::client::ClientError;
 pub use gridmoot_plot::text::{duration, mebibytes, plural, seconds};
 use serde::Serialize;
 
@@ -45,8 +46,22 @@ pub fn failure(error: anyhow::Error) -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    writeln!(std::io::stderr(), "{} {error:#}", console::style("error:").for_stderr().red().bold()).ok();
+    writeln!(std::io::stderr(), "{} {}", console::style("error:").for_stderr().red().bold(), cause(&error)).ok();
     ExitCode::FAILURE
+}
+
+/// An error with its causes, less the layers of the HTTP client between a failed call and its root.
+pub fn cause(error: &anyhow::Error) -> String {
+    let mut causes = Vec::new();
+    for layer in error.chain() {
+        if let Some(ClientError::Transport(call)) = layer.downcast_ref() {
+            let place = call.url().map(|url| format!(" at {}", url.origin().ascii_serialization()));
+            causes.extend([format!("{layer}{}", place.unwrap_or_default()), error.root_cause().to_string()]);
+            break;
+        }
+        causes.push(layer.to_string());
+    }
+    causes.join(": ")
 }
 
 /// A table without rules. Rows stay on one line each, so that `grep` and `awk` can read them.

@@ -118,7 +118,7 @@ pub enum Verdict {
     Draining,
     #[strum(to_string = "is not answering")]
     Offline,
-    #[strum(to_string = "has been failing jobs, and is avoided for now")]
+    #[strum(to_string = "is avoided for now, as jobs have been failing there")]
     Avoided,
 }
 

@@ -127,7 +127,11 @@ impl Plot<'_> {
                 match series.mark {
                     Mark::Line => chart.draw_series(LineSeries::new(line, colour.stroke_width(2)))?,
                     Mark::Guide => chart.draw_series(DashedLineSeries::new(line, 5, 4, colour.stroke_width(1)))?,
-                    Mark::Dots => chart.draw_series(line.map(|at| Circle::new(at, 3, colour.mix(0.55).filled())))?,
+                    // Many dots must show through each other.
+                    Mark::Dots => {
+                        let (radius, opacity) = if run.len() > 20 { (3, 0.55) } else { (4, 1.0) };
+                        chart.draw_series(line.map(|at| Circle::new(at, radius, colour.mix(opacity).filled())))?
+                    }
                     Mark::Area => {
                         let floor = run.iter().rev().map(|point| (point.x, point.floor));
                         chart.draw_series([Polygon::new(line.chain(floor).collect::<Vec<_>>(), colour.mix(0.85))])?

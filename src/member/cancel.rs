@@ -32,7 +32,7 @@ impl Args {
         for (id, answer) in self.jobs.iter().zip(answers.collect::<Vec<_>>().await) {
             match answer {
                 Ok(job) => jobs.push(job),
-                Err(error) => failures.push(format!("cannot cancel {id}: {:#}", anyhow::Error::from(error))),
+                Err(error) => failures.push(format!("cannot cancel {id}: {}", output::cause(&error.into()))),
             }
         }
         match jobs.as_slice() {

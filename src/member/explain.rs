@@ -48,6 +48,7 @@ pub async fn dry_run(client: &Client, spec: &JobSpec, format: Format) -> Result<
 fn describe(explanation: &Explanation) -> String {
     let (start, finish) = match explanation.standing {
         Standing::Ran { .. } | Standing::NeverRan { .. } => ("Started", "Ended"),
+        Standing::Array { elements } if elements.ended() == elements.total() => ("Started", "Ended"),
         Standing::Running { .. } => ("Started", "Expected to end"),
         _ => ("Expected to start", "Expected to end"),
     };

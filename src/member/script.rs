@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gridmoot_api::limits::JOB_BYTES;
 use gridmoot_api::script;
 use gridmoot_api::spec::JobSpec;
@@ -15,9 +15,13 @@ pub fn import(path: &Path, arguments: &[String]) -> Result<JobSpec> {
     let shown = path.display();
     let hint = || format!("to run a program that the sites have, put -- before it: gridmoot submit -- {shown}");
     ensure!(path.exists(), "there is no script {shown}; {}", hint());
+    ensure!(
+        !path.extension().is_some_and(|ending| ["json", "toml"].iter().any(|data| ending.eq_ignore_ascii_case(data))),
+        "{shown} is not a script: submit a job's JSON with --file, or a workflow with `gridmoot workflow submit`"
+    );
     let length = path.metadata()?.len();
     ensure!(length <= JOB_BYTES as u64, "{shown} is over a script's limit of {JOB_BYTES} bytes; {}", hint());
-    let text = config::read_text(path).with_context(hint)?;
+    let text = config::read_text(path).map_err(|error| anyhow!("{error:#}; {}", hint()))?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let imported = script::import(&name, &text, arguments).with_context(|| shown.to_string())?;
     for ignored in &imported.ignored {

@@ -52,14 +52,14 @@ pub fn status(workflow: &Workflow, all: bool) -> String {
     format!("{}\n\n{}", output::table(&[], first.into_iter().chain(known)), tasks(workflow, all))
 }
 
-/// In the order of the file. Of too many, those that failed or are under way come first.
+/// In order of their starts. Of too many, those that failed or are under way are shown.
 fn tasks(workflow: &Workflow, all: bool) -> String {
     use JobState::*;
     let mut tasks: Vec<(&String, &Task)> = workflow.tasks.iter().collect();
     let interest = |state| [Failed, Running, Queued, Pending, Waiting].iter().take_while(|&&it| it != state).count();
     tasks.sort_by_key(|(_, task)| (interest(task.state), task.id));
     tasks.truncate(if all { usize::MAX } else { TASKS_SHOWN });
-    tasks.sort_by_key(|(_, task)| task.id);
+    tasks.sort_by_key(|(_, task)| (task.started_at.is_none(), task.started_at, task.id));
     let left_out = match workflow.tasks.len() - tasks.len() {
         0 => String::new(),
         count => format!("\nand {count} more; --all lists them"),

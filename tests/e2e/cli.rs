@@ -56,6 +56,12 @@ async fn a_slurm_script_saved_on_windows_runs_where_there_is_no_slurm() {
     let seen = fs::read_to_string(seen).unwrap();
     assert!(["3 2 2\n7 2 2\n", "7 2 2\n3 2 2\n"].contains(&&*seen), "{seen}");
     assert!(federation.cli(&["submit", "hostname"]).failure().contains("gridmoot submit -- hostname"));
+    let workflow = federation.private("flow.toml");
+    fs::write(&workflow, "[tasks.a]").unwrap();
+    assert!(federation.cli(&["submit", workflow.to_str().unwrap()]).failure().contains("gridmoot workflow submit"));
+
+    federation.cli(&["down"]).ok();
+    assert!(federation.cli(&["jobs"]).failure().contains("resume it with `gridmoot up`"));
 }
 
 #[tokio::test]
