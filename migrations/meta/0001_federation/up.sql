@@ -12,7 +12,7 @@ CREATE TABLE vos (
 CREATE TABLE sites (
     name         text COLLATE "C" PRIMARY KEY,
     id           uuid NOT NULL UNIQUE,
-    draining     boolean NOT NULL DEFAULT false,
+    draining     boolean NOT NULL DEFAULT FALSE,
     -- Every store that has synced under this name. Only the last still may.
     stores       uuid[] NOT NULL DEFAULT '{}',
     -- The last of that store's events to have been applied.
@@ -42,7 +42,7 @@ CREATE TABLE jobs (
     gpus             bigint NOT NULL,
     attempts         integer NOT NULL DEFAULT 0,
     retries_used     integer NOT NULL DEFAULT 0,
-    cancel_requested boolean NOT NULL DEFAULT false,
+    cancel_requested boolean NOT NULL DEFAULT FALSE,
     state            text COLLATE "C" NOT NULL DEFAULT 'pending',
     vo               text COLLATE "C" NOT NULL,
     user_name        text COLLATE "C" NOT NULL,
@@ -55,9 +55,9 @@ CREATE TABLE jobs (
     usage            text, -- JSON
     spec             text NOT NULL -- JSON
 );
--- What they include lets a search by name pass over jobs without reading their rows.
+-- What they include lets a search by name, or by user and site, pass over jobs without reading their rows.
 CREATE INDEX jobs_by_vo ON jobs (vo, state, id) INCLUDE (name);
-CREATE INDEX jobs_by_user ON jobs (vo, user_name, state, id) INCLUDE (name);
+CREATE INDEX jobs_by_user ON jobs (vo, user_name, state, id) INCLUDE (name, site);
 CREATE INDEX jobs_by_site ON jobs (vo, site, state, id) INCLUDE (name) WHERE site IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name) INCLUDE (id, state, vo, user_name, site) WHERE name IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
@@ -112,7 +112,7 @@ CREATE TABLE audit (
 -- The last two tables concern only running processes, so they need not survive a crash of the server.
 
 CREATE UNLOGGED TABLE decider (
-    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    only_row boolean PRIMARY KEY DEFAULT TRUE CHECK (only_row),
     term     uuid NOT NULL,
     process  uuid NOT NULL,
     pid      integer NOT NULL,
