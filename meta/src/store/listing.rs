@@ -1,7 +1,8 @@
 //! Lists jobs newest first, in a time that does not grow with the table.
 //!
 //! Every index for listing ends in `(state, id)`. The query takes one page from each VO and state, and merges them.
-//! A search by name could walk far that way, so unless very many jobs have the name it starts from those that do.
+//! A search by name could walk far that way. It looks among the newest jobs first, and then, unless very many jobs
+//! have the name, starts from those that do.
 
 use diesel::prelude::*;
 use diesel::sql_types::{self, Array, BigInt, Nullable, Text};
@@ -30,6 +31,16 @@ const PAGE: &str = "
         ORDER BY found.id DESC LIMIT $3
     ) AS page";
 
+/// It takes the parameters of [`PAGE`], and serves only if `$8` is empty and it fills the page.
+const PAGE_OF_NEWEST: &str = "
+    SELECT id, bytes FROM (
+        SELECT id, state, vo, user_name, site, name, octet_length(spec)::bigint AS bytes FROM jobs
+        WHERE id < $2 ORDER BY id DESC LIMIT 5000
+    ) AS newest
+    WHERE state = ANY ($1) AND name ^@ $7 AND ($4 IS NULL OR vo = $4)
+      AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6)
+    ORDER BY id DESC LIMIT $3";
+
 /// More jobs than this are quicker to meet by walking than to sort.
 const MOST_NAMESAKES: i64 = 150_000;
 
@@ -37,7 +48,7 @@ const MOST_NAMESAKES: i64 = 150_000;
 const PAGE_BY_NAME: &str = "
     SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
         SELECT id FROM (
-            SELECT id, state, vo, user_name, site FROM jobs WHERE name ^@ $7 ORDER BY name OFFSET 0
+            SELECT id, state, vo, user_name, site FROM jobs WHERE name ^@ $7 ORDER BY name DESC OFFSET 0
         ) AS named
         WHERE state = ANY ($1) AND id < $2 AND ($4 IS NULL OR vo = $4)
           AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6)
@@ -71,13 +82,8 @@ async fn is_common(db: &mut Connection, prefix: &str) -> Stored<bool> {
     Ok(beyond.bind::<Text, _>(prefix).bind::<BigInt, _>(MOST_NAMESAKES).execute(db).await? > 0)
 }
 
-/// One page, and the `before` of the next if there is one.
-pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job>, Option<JobId>)> {
-    let by_name = match &selection.name_prefix {
-        Some(prefix) if selection.spec_holds.is_empty() => !is_common(db, prefix).await?,
-        _ => false,
-    };
-    let found: Vec<Found> = diesel::sql_query(if by_name { PAGE_BY_NAME } else { PAGE })
+async fn run(db: &mut Connection, sql: &str, selection: &Selection) -> Stored<Vec<Found>> {
+    Ok(diesel::sql_query(sql)
         .bind::<Array<Text>, _>(selection.states.iter().map(<&str>::from).collect::<Vec<_>>())
         .bind::<sql_types::Uuid, _>(selection.before.map_or(Uuid::max(), |id| id.0))
         .bind::<BigInt, _>(i64::from(selection.limit) + 1)
@@ -87,7 +93,25 @@ pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job
         .bind::<Nullable<Text>, _>(selection.name_prefix.as_deref())
         .bind::<Array<Text>, _>(&selection.spec_holds)
         .load(db)
-        .await?;
+        .await?)
+}
+
+/// A page and one job more, if there are that many.
+async fn find(db: &mut Connection, selection: &Selection) -> Stored<Vec<Found>> {
+    let Some(prefix) = selection.name_prefix.as_ref().filter(|_| selection.spec_holds.is_empty()) else {
+        return run(db, PAGE, selection).await;
+    };
+    let newest = run(db, PAGE_OF_NEWEST, selection).await?;
+    if newest.len() > selection.limit as usize {
+        return Ok(newest);
+    }
+    let sql = if is_common(db, prefix).await? { PAGE } else { PAGE_BY_NAME };
+    run(db, sql, selection).await
+}
+
+/// One page, and the `before` of the next if there is one.
+pub async fn page(db: &mut Connection, selection: &Selection) -> Stored<(Vec<Job>, Option<JobId>)> {
+    let found = find(db, selection).await?;
     let mut room = PAGE_BYTES;
     let fitting = found.iter().take(selection.limit as usize).take_while(|job| {
         let fits = room > 0;
