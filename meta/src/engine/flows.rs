@@ -62,6 +62,7 @@ impl Engine {
     /// Does nothing for a job that is not an array.
     pub(super) fn open_array(&mut self, job: &Arc<NewJob>, elements: Option<Tally>, started_at: Option<Timestamp>) {
         if let Some((spec, elements)) = job.spec.array.as_ref().zip(elements) {
+            self.bulk.add_bytes(job.id, &job.vo, json(&job.spec).len());
             self.core.declare_array(job.id, spec, elements);
             self.arrays.insert(job.id, OpenArray { job: job.clone(), started_at });
         }
@@ -138,6 +139,7 @@ impl Engine {
     }
 
     fn add_workflow(&mut self, head: &WorkflowHead, layout: &Layout, tasks: Vec<core::NewTask>) {
+        tasks.iter().filter(|task| task.ended.is_none()).for_each(|task| self.bulk.add(&task.job));
         self.core.add_workflow(core::NewWorkflow {
             id: head.id,
             policy: head.policy,

@@ -57,6 +57,7 @@ impl Engine {
         admission.check(&job).map_err(Rejection::Unrunnable)?;
         self.count_in(&job.vo, 1)?;
         self.open_array(&new, new.spec.elements(), None);
+        self.bulk.add(&job);
         self.batch.new_jobs.push(new);
         self.tell(MetaEvent::Submitted(job));
         Ok(())
@@ -65,7 +66,7 @@ impl Engine {
     /// Counts new jobs against their VO's limit, if they all fit.
     pub(super) fn count_in(&mut self, vo: &VoName, jobs: u64) -> Result<(), Rejection> {
         let (unfinished, limit) = (self.unfinished.entry(vo.clone()).or_default(), self.host.config.limits.jobs_per_vo);
-        if *unfinished + jobs > limit {
+        if *unfinished + self.bulk.of(vo) + jobs > limit {
             return Err(Rejection::TooManyJobs { vo: vo.clone(), limit });
         }
         *unfinished += jobs;

@@ -5,6 +5,7 @@
 //! dropped, and another is restored in its place.
 
 mod actions;
+mod bulk;
 pub mod calls;
 mod delivery;
 mod flows;
@@ -34,6 +35,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tracing::Instrument;
 
+use self::bulk::Bulk;
 use self::calls::{
     Answer, Call, Cancel, CancelWorkflow, DryRun, Exchange, Explain, ForecastWorkflow, Obey, Rejection, ShowTo,
     StartWorkflow, Submit,
@@ -64,6 +66,7 @@ struct Engine {
     shares: FxHashMap<VoName, Share>,
     /// Jobs that have not ended, for the limit on them.
     unfinished: FxHashMap<VoName, u64>,
+    bulk: Bulk,
     /// Each job's open attempt.
     open: FxHashMap<JobId, Attempt>,
     arrays: FxHashMap<JobId, OpenArray>,
@@ -170,6 +173,7 @@ impl Engine {
             for job in ended {
                 self.unfinished.entry(job.vo).and_modify(|count| *count = count.saturating_sub(1));
             }
+            batch.jobs.iter().filter(|(_, job)| job.ended_at.is_some()).for_each(|(id, _)| self.bulk.remove(*id));
             // Those who wait for an array or a workflow care for its end, not for each step of its parts.
             let jobs = batch.jobs.iter().filter(|(_, job)| job.elements.is_none() || job.ended_at.is_some());
             let workflows = batch.workflows.values().filter(|workflow| workflow.ended_at.is_some());

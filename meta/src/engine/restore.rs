@@ -28,6 +28,7 @@ impl Engine {
             links: Default::default(),
             shares: Default::default(),
             unfinished: Default::default(),
+            bulk: Default::default(),
             open: Default::default(),
             arrays: Default::default(),
             batch: Default::default(),
@@ -85,6 +86,7 @@ impl Engine {
             .open_jobs(&mut |mut job, progress| {
                 job.route = self.guests.open.get(&job.id).map(|guest| guest.route.clone());
                 *self.unfinished.entry(job.vo.clone()).or_default() += 1;
+                self.bulk.add(&job);
                 let open = self.open.get(&job.id).map(|attempt| OpenAttempt {
                     site: attempt.site.clone(),
                     placement: attempt.placement,
