@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use actix_web::http::Method;
 use actix_web::{HttpResponse, web};
 use anyhow::{Result, ensure};
-use gridmoot_platform::http::{self, ListenConfig};
+use gridmoot_platform::http::{self, Endpoint, ListenConfig};
 use gridmoot_platform::service::Service;
 use gridmoot_platform::telemetry;
 
@@ -22,9 +23,12 @@ pub struct Health {
 pub fn serve(address: SocketAddr, health: Arc<Health>) -> Result<Service> {
     ensure!(address.ip().is_loopback(), "`listen` must be a loopback address, as its routes ask for no token");
     let (url, service) = http::serve(&ListenConfig { address, ..ListenConfig::default() }, move |routes| {
-        routes.app_data(web::Data::from(health.clone()));
-        routes.route("/healthz", web::get().to(|| async { web::Json(serde_json::json!({"status": "ok"})) }));
-        routes.route("/readyz", web::get().to(readiness)).route("/metrics", web::get().to(metrics));
+        let endpoints = vec![
+            Endpoint::new(Method::GET, "/healthz", async || web::Json(serde_json::json!({"status": "ok"}))),
+            Endpoint::new(Method::GET, "/readyz", readiness),
+            Endpoint::new(Method::GET, "/metrics", metrics),
+        ];
+        http::mount(routes.app_data(web::Data::from(health.clone())), endpoints);
     })?;
     tracing::info!(%url, "serving health and metrics");
     Ok(service)

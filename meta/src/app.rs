@@ -9,7 +9,7 @@ use actix_web::web::Data;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::JobState;
 use gridmoot_platform::database::Database;
-use gridmoot_platform::http::HttpError;
+use gridmoot_platform::http::{self, HttpError};
 use gridmoot_platform::service::CancellationToken;
 use tokio::time::{Instant, sleep_until};
 
@@ -45,6 +45,7 @@ impl App {
     /// Reads a job or a workflow until it has ended, or `wait_s` has passed.
     pub async fn wait_for_end<T>(
         &self,
+        request: &HttpRequest,
         id: JobId,
         wait_s: Option<u32>,
         find: impl AsyncFn() -> Result<T, HttpError>,
@@ -57,6 +58,9 @@ impl App {
             if state(&found).is_final() || Instant::now() >= deadline || self.stopping.is_cancelled() {
                 return Ok(found);
             }
+            // Thousands may wait, so each holds nothing meanwhile.
+            drop(found);
+            http::release(request);
             tokio::select! {
                 () = watch.changed() => {}
                 () = sleep_until(deadline) => {}

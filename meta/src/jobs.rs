@@ -27,8 +27,13 @@ pub const KEY_HEADER: &str = "Idempotency-Key";
 
 /// Checks a member's job, and readies it for the engine.
 pub fn draft(caller: &Identity, spec: JobSpec, key: Option<&[u8]>) -> Result<NewJob, HttpError> {
-    let (vo, user) = caller.member()?;
     spec.validate()?;
+    draft_of_valid(caller, spec, key)
+}
+
+/// The same, for a job that has been checked.
+pub fn draft_of_valid(caller: &Identity, spec: JobSpec, key: Option<&[u8]>) -> Result<NewJob, HttpError> {
+    let (vo, user) = caller.member()?;
     Ok(NewJob {
         key: key.map(|key| owned_key(vo, user, key)),
         traceparent: telemetry::traceparent(&Span::current()),

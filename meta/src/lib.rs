@@ -43,6 +43,7 @@ pub mod parts {
 
 pub use self::comparison::{Score, Simulator};
 pub use self::config::{Config, Limits, PeerConfig, Retention};
+pub use self::dashboard::endpoints as dashboard_endpoints;
 pub use self::files::FilesConfig;
 pub use self::service::{ADMIN_TOKEN_FILE, start};
 pub use self::workflows::WorkflowSettings;

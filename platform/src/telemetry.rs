@@ -69,6 +69,8 @@ pub fn init(service: &'static str, default_level: LevelFilter) -> Result<Telemet
     // Libraries stay at `warn`: at finer levels they print queries and headers, which hold secrets.
     let level = variable("GRIDMOOT_LOG").map_or(Ok(default_level), |level| level.parse())?;
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("gridmoot", level);
+    // The server reports each malformed request as an error, with which any stranger could fill the log.
+    let filter = if level < LevelFilter::DEBUG { filter.with_target("actix_http", LevelFilter::OFF) } else { filter };
     tracing_subscriber::registry().with(spans).with(log.with_filter(filter)).try_init()?;
     Ok(Telemetry { traces, metrics })
 }

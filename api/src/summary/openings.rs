@@ -23,7 +23,7 @@ pub struct Openings {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub via: Vec<FederationId>,
     /// What would start now without delaying a reservation: widest and shortest first.
-    #[schema(value_type = Vec<Vec<u32>>)]
+    #[schema(value_type = Vec<Vec<Option<u32>>>)]
     pub steps: Vec<Step>,
     /// Narrowest first.
     #[schema(value_type = Vec<Vec<u32>>)]

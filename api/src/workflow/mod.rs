@@ -100,7 +100,10 @@ pub struct Workflow {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expected_finish: Option<Timestamp>,
     /// The chain of tasks that ends last, or is expected to.
+    #[schema(required = false)]
     pub critical_path: Vec<String>,
+    /// Under `brief`, this and `critical_path` are left out.
+    #[schema(required = false)]
     pub tasks: BTreeMap<String, Task>,
 }
 

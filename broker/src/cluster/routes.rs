@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use actix_web::body::SizedStream;
-use actix_web::http::StatusCode;
-use actix_web::web::{self, Data, Payload, ServiceConfig};
+use actix_web::http::{Method, StatusCode};
+use actix_web::web::{Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use futures_util::TryStreamExt;
 use gridmoot_api::files::transfer::{self, TransferError};
 use gridmoot_api::limits::JOB_BYTES;
 use gridmoot_node::spool::Part;
-use gridmoot_platform::http::{HttpError, read_json};
+use gridmoot_platform::http::{self, Endpoint, HttpError, read_json};
 
 use super::Cluster;
 use super::runs::RunOn;
@@ -24,21 +24,26 @@ const OPERATOR_BODY_BYTES: usize = 64 << 20;
 type Answer = Result<HttpResponse, HttpError>;
 
 pub fn configure(routes: &mut ServiceConfig, cluster: Arc<Cluster>) {
-    routes
-        .app_data(Data::from(cluster))
-        .route("/v1/node/heartbeat", web::post().to(heartbeat))
-        .route("/v1/node/runs/{run}/{what}", web::post().to(run))
-        .route("/v1/node/runs/{run}/inbox/{name}", web::get().to(from_inbox))
-        .route("/v1/node/runs/{run}/outbox/{name}", web::put().to(to_outbox))
-        .route("/v1/node/answers/{task}", web::post().to(answer))
-        .route("/v1/node/launches", web::post().to(launch))
-        .route("/v1/cluster", web::get().to(status))
-        .route("/v1/cluster/processes", web::get().to(processes))
-        .route("/v1/cluster/audit", web::get().to(audit))
-        .route("/v1/cluster/changes", web::post().to(change))
-        .route("/v1/cluster/exec", web::post().to(exec))
-        .route("/v1/cluster/calibrate", web::post().to(calibrate))
-        .route("/v1/cluster/map", web::post().to(map));
+    http::mount(routes.app_data(Data::from(cluster)), endpoints());
+}
+
+/// Every route of the cluster's listener.
+fn endpoints() -> Vec<Endpoint> {
+    vec![
+        Endpoint::new(Method::POST, "/v1/node/heartbeat", heartbeat),
+        Endpoint::new(Method::POST, "/v1/node/runs/{run}/{what}", run),
+        Endpoint::new(Method::GET, "/v1/node/runs/{run}/inbox/{name}", from_inbox),
+        Endpoint::new(Method::PUT, "/v1/node/runs/{run}/outbox/{name}", to_outbox),
+        Endpoint::new(Method::POST, "/v1/node/answers/{task}", answer),
+        Endpoint::new(Method::POST, "/v1/node/launches", launch),
+        Endpoint::new(Method::GET, "/v1/cluster", status),
+        Endpoint::new(Method::GET, "/v1/cluster/processes", processes),
+        Endpoint::new(Method::GET, "/v1/cluster/audit", audit),
+        Endpoint::new(Method::POST, "/v1/cluster/changes", change),
+        Endpoint::new(Method::POST, "/v1/cluster/exec", exec),
+        Endpoint::new(Method::POST, "/v1/cluster/calibrate", calibrate),
+        Endpoint::new(Method::POST, "/v1/cluster/map", map),
+    ]
 }
 
 fn ok(value: impl serde::Serialize) -> Answer {

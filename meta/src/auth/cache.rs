@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use gridmoot_api::Timestamp;
 
+use super::budget::Budgets;
 use super::{Capabilities, Hash, Identity};
 
 /// A revocation empties every process's cache. This bounds the harm if that news is lost on its way.
@@ -25,7 +26,11 @@ pub struct Verified {
 pub struct Generation(u64);
 
 #[derive(Default)]
-pub struct TokenCache(RwLock<Entries>);
+pub struct TokenCache {
+    entries: RwLock<Entries>,
+    /// They outlast the entries.
+    pub(super) budgets: Budgets,
+}
 
 #[derive(Default)]
 struct Entries {
@@ -36,29 +41,25 @@ struct Entries {
 impl TokenCache {
     /// On a miss, gives the generation to pass to [`TokenCache::keep`].
     pub fn get(&self, hash: &Hash) -> Result<Verified, Generation> {
-        let entries = self.0.read().expect("no holder panics");
+        let entries = self.entries.read().expect("no holder panics");
         let fresh = entries.tokens.get(hash).filter(|(_, at)| at.elapsed() < TRUSTED_FOR);
         fresh.map(|(token, _)| token.clone()).ok_or(entries.generation)
     }
 
-    pub fn keep(&self, hash: Hash, mut token: Verified, looked_up_in: Generation) -> Verified {
-        let mut entries = self.0.write().expect("no holder panics");
+    pub fn keep(&self, hash: Hash, token: Verified, looked_up_in: Generation) -> Verified {
+        let mut entries = self.entries.write().expect("no holder panics");
         if entries.generation != looked_up_in {
             return token;
         }
         if entries.tokens.len() >= CAPACITY {
             entries.tokens.clear();
         }
-        // The identity carries what the bearer has spent of its request rate.
-        if let Some((earlier, _)) = entries.tokens.get(&hash) {
-            token.identity = earlier.identity.clone();
-        }
         entries.tokens.insert(hash, (token.clone(), Instant::now()));
         token
     }
 
     pub fn clear(&self) {
-        let mut entries = self.0.write().expect("no holder panics");
+        let mut entries = self.entries.write().expect("no holder panics");
         entries.generation.0 += 1;
         entries.tokens.clear();
     }

@@ -1,6 +1,7 @@
 //! Who is calling. A handler that takes a [`Caller`] runs only for a good token; [`access`] says what each role may do.
 
 mod access;
+mod budget;
 mod cache;
 mod oidc;
 mod rate;
@@ -21,11 +22,11 @@ pub use gridmoot_platform::secret::{self, Hash};
 use uuid::Uuid;
 
 pub use self::access::Scope;
+use self::budget::Budget;
 pub use self::cache::TokenCache;
 use self::cache::Verified;
 use self::oidc::Action;
 pub use self::oidc::{Capabilities, IssuerConfig, Issuers};
-use self::rate::Allowance;
 pub use self::session::Session;
 use crate::app::App;
 use crate::store;
@@ -36,12 +37,12 @@ pub struct Identity {
     pub role: Role,
     /// Set if Gridmoot issued the token.
     pub token: Option<Uuid>,
-    allowance: Allowance,
+    budget: Arc<Budget>,
 }
 
 impl Identity {
-    pub fn new(role: Role, token: Option<Uuid>) -> Self {
-        Self { role, token, allowance: Allowance::default() }
+    fn new(app: &App, role: Role, token: Option<Uuid>) -> Arc<Self> {
+        Arc::new(Self { budget: app.tokens.budgets.of(&role, token), role, token })
     }
 }
 
@@ -67,12 +68,13 @@ impl FromRequest for Caller {
     }
 }
 
-/// Checks the request's token, and counts the request against its rate.
+/// Checks the request's token, and counts the request against its budget.
 async fn admit(app: &App, request: &HttpRequest) -> Result<Caller, HttpError> {
-    let (caller, rate) = (verify(app, request).await?, app.config.limits.requests_per_s);
-    if !caller.allowance.spend(rate) {
-        let detail = format!("the token is over its limit of {rate} requests a second");
-        return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, detail));
+    let caller = verify(app, request).await?;
+    caller.budget.spend(request, app.config.limits.requests_per_s)?;
+    // A site's reads are short, and many at once.
+    if request.method().is_safe() && !matches!(caller.role, Role::Site { .. } | Role::Peer { .. }) {
+        caller.budget.take_turn(request).await?;
     }
     Ok(caller)
 }
@@ -111,7 +113,7 @@ async fn look_up(app: &App, hash: &Hash) -> Result<Verified, HttpError> {
         None => Err(unauthorized("the token is not one of this federation's")),
         Some(token) if token.revoked_at.is_some() => Err(unauthorized("the token has been revoked")),
         Some(token) => Ok(Verified {
-            identity: Arc::new(Identity::new(token.bearer, Some(token.id))),
+            identity: Identity::new(app, token.bearer, Some(token.id)),
             expires_at: token.expires_at,
             capabilities: Capabilities::All,
         }),
@@ -123,7 +125,7 @@ async fn ask_issuer(app: &App, token: &str) -> Result<Verified, HttpError> {
     if !store::vos::exists(&mut *app.database.get().await?, &vo).await? {
         return Err(HttpError::new(StatusCode::FORBIDDEN, format!("the token's VO, {vo}, is not registered here")));
     }
-    Ok(Verified { identity: Arc::new(Identity::new(Role::Member { vo, user }, None)), expires_at, capabilities })
+    Ok(Verified { identity: Identity::new(app, Role::Member { vo, user }, None), expires_at, capabilities })
 }
 
 fn unauthorized(detail: &str) -> HttpError {

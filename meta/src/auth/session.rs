@@ -1,8 +1,6 @@
 //! Sessions, which stand in for a token in a browser. Only the dashboard accepts one, and it cannot be turned back
 //! into the token.
 
-use std::sync::Arc;
-
 use chrono::{TimeDelta, Utc};
 use gridmoot_platform::database::Json;
 use gridmoot_platform::http::HttpError;
@@ -18,12 +16,13 @@ const LIFETIME: TimeDelta = TimeDelta::hours(12);
 pub struct Session(Hash);
 
 impl Session {
-    pub fn with_id(id: &str) -> Self {
-        Self(secret::hash(id))
+    /// The same id from another of this machine's accounts is another session, which does not exist.
+    pub fn with_id(id: &str, account: Option<u32>) -> Self {
+        Self(secret::hash(&format!("{id} {account:?}")))
     }
 
     /// Returns the new session's id. The token must be a person's.
-    pub async fn open(app: &App, token: &str) -> Result<String, HttpError> {
+    pub async fn open(app: &App, token: &str, account: Option<u32>) -> Result<String, HttpError> {
         let Verified { identity, expires_at, capabilities } = verify_token(app, token).await?;
         identity.scope()?;
         check_scope(&capabilities, Action::Read)?;
@@ -34,7 +33,7 @@ impl Session {
             token: identity.token,
             expires_at: expires_at.map_or(longest, |expiry| expiry.min(longest)),
         };
-        sessions::insert(&mut *app.database.get().await?, &Self::with_id(&id).0, &grant).await?;
+        sessions::insert(&mut *app.database.get().await?, &Self::with_id(&id, account).0, &grant).await?;
         Ok(id)
     }
 
@@ -43,7 +42,7 @@ impl Session {
         let Grant { bearer, capabilities, token, expires_at } =
             grant.ok_or_else(|| unauthorized("your session has ended"))?;
         Ok(Verified {
-            identity: Arc::new(Identity::new(bearer.0, token)),
+            identity: Identity::new(app, bearer.0, token),
             expires_at: Some(expires_at),
             capabilities: capabilities.0,
         })

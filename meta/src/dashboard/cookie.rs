@@ -39,7 +39,7 @@ impl Cookie {
     }
 }
 
-fn is_secure(request: &HttpRequest) -> bool {
+pub fn is_secure(request: &HttpRequest) -> bool {
     let listen = &App::of(request).config.listen;
     listen.tls_cert.is_some() || listen.behind_proxy
 }

@@ -13,7 +13,7 @@ use maud::html;
 use super::cookie::Cookie;
 use super::layout::Page;
 use super::parts::text::sentence;
-use super::sign_in;
+use super::{sign_in, visitor};
 use crate::app::App;
 use crate::auth::{self, Session};
 
@@ -21,7 +21,8 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; fram
                       form-action 'self'; frame-ancestors 'self'; base-uri 'none'";
 
 pub async fn guard(request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, Error> {
-    if let Some(session) = Cookie::Session.read(request.request()).map(Session::with_id) {
+    if let Some(id) = Cookie::Session.read(request.request()) {
+        let session = Session::with_id(id, visitor::account(request.request()).await);
         request.extensions_mut().insert(session);
     }
     let mut response = if request.method().is_safe() || is_same_origin(request.request()) {

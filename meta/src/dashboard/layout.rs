@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use actix_web::body::BoxBody;
 use actix_web::http::{StatusCode, header};
-use actix_web::web::ServiceConfig;
-use actix_web::{HttpRequest, HttpResponse, Responder, get};
+use actix_web::{HttpRequest, HttpResponse, Responder};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
 
@@ -22,17 +21,11 @@ static STYLE: LazyLock<String> = LazyLock::new(|| [gridmoot_plot::STYLE, include
 static STYLE_URL: LazyLock<String> =
     LazyLock::new(|| format!("/style.css?{}", hex::encode(&Sha256::digest(&*STYLE)[..6])));
 
-pub fn mount(config: &mut ServiceConfig) {
-    config.service(stylesheet).service(icon);
-}
-
-#[get("/style.css")]
-async fn stylesheet() -> HttpResponse {
+pub async fn stylesheet() -> HttpResponse {
     asset("text/css; charset=utf-8", STYLE.as_str())
 }
 
-#[get("/icon.svg")]
-async fn icon() -> HttpResponse {
+pub async fn icon() -> HttpResponse {
     asset("image/svg+xml", LOGO.0)
 }
 

@@ -1,24 +1,20 @@
 //! Signing in and out, and the switch for reloading.
 
 use actix_web::http::{Method, StatusCode, Uri};
-use actix_web::web::{Data, Payload, ServiceConfig};
-use actix_web::{HttpRequest, HttpResponse, Responder, ResponseError, get, post};
+use actix_web::web::{Data, Payload};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, Responder, ResponseError};
 use gridmoot_platform::http::read_body;
 use maud::html;
 
 use super::cookie::Cookie;
 use super::layout::{LOGO, Page};
 use super::parts::text::sentence;
-use super::{Shown, see_other};
+use super::{Shown, see_other, visitor};
 use crate::app::App;
 use crate::auth::Session;
 
 /// Room for a token of an outside issuer.
 const FORM_BYTES: usize = 32 << 10;
-
-pub fn mount(config: &mut ServiceConfig) {
-    config.service(sign_in).service(revisit).service(sign_out).service(toggle_live);
-}
 
 /// The form, which leads back to the page that was asked for.
 pub fn in_place_of(request: &HttpRequest, problem: Option<&str>) -> Page {
@@ -59,11 +55,10 @@ fn field(form: &[u8], name: &str) -> String {
     url::form_urlencoded::parse(form).find(|(key, _)| key == name).map(|(_, value)| value.into()).unwrap_or_default()
 }
 
-#[post("/sign-in")]
-async fn sign_in(app: Data<App>, request: HttpRequest, body: Payload) -> Shown<HttpResponse> {
+pub async fn sign_in(app: Data<App>, request: HttpRequest, body: Payload) -> Shown<HttpResponse> {
     let form = read_body(&request, body, FORM_BYTES).await?;
     let (token, next) = (field(&form, "token"), field(&form, "next"));
-    match Session::open(&app, token.trim()).await {
+    match Session::open(&app, token.trim(), visitor::account(&request).await).await {
         Ok(id) => Ok(Cookie::Session.write(&request, Some(&id), see_other(local(&next)))),
         Err(error) if matches!(error.status_code(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
             let page = page(local(&next), Some(&error.to_string()), false);
@@ -73,21 +68,19 @@ async fn sign_in(app: Data<App>, request: HttpRequest, body: Payload) -> Shown<H
     }
 }
 
-#[get("/sign-in")]
-async fn revisit() -> HttpResponse {
+pub async fn revisit() -> HttpResponse {
     see_other("/")
 }
 
-#[post("/sign-out")]
-async fn sign_out(app: Data<App>, request: HttpRequest) -> Shown<HttpResponse> {
-    if let Some(id) = Cookie::Session.read(&request) {
-        Session::with_id(id).close(&app).await?;
+pub async fn sign_out(app: Data<App>, request: HttpRequest) -> Shown<HttpResponse> {
+    let session = request.extensions().get::<Session>().copied();
+    if let Some(session) = session {
+        session.close(&app).await?;
     }
     Ok(Cookie::Session.write(&request, None, see_other("/")))
 }
 
-#[post("/live")]
-async fn toggle_live(request: HttpRequest, body: Payload) -> Shown<HttpResponse> {
+pub async fn toggle_live(request: HttpRequest, body: Payload) -> Shown<HttpResponse> {
     let next = field(&read_body(&request, body, FORM_BYTES).await?, "next");
     let switched = Cookie::Live.read(&request).is_none().then_some("on");
     Ok(Cookie::Live.write(&request, switched, see_other(local(&next))))

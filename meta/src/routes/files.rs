@@ -100,7 +100,16 @@ pub async fn outputs(app: &App, caller: &Caller, request: &HttpRequest) -> Resul
     responses((status = 200, description = "The bytes", content_type = "application/octet-stream")),
 )]
 #[get("/v1/jobs/{id}/outputs/{path:.+}")]
-pub async fn get_output(
+async fn get_output(
+    app: Data<App>,
+    caller: Caller,
+    request: HttpRequest,
+    route: Path<(String, String)>,
+) -> Result<HttpResponse, HttpError> {
+    download(app, caller, request, route).await
+}
+
+pub async fn download(
     app: Data<App>,
     caller: Caller,
     request: HttpRequest,

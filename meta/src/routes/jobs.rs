@@ -27,7 +27,7 @@ routes!(submit_job, list_jobs, get_job, cancel_job);
     responses((status = 201, description = "The job", body = Job)),
 )]
 #[post("/v1/jobs")]
-async fn submit_job(
+pub async fn submit_job(
     app: Data<App>,
     caller: Caller,
     request: HttpRequest,
@@ -79,7 +79,7 @@ pub async fn page(app: &App, scope: Scope<'_>, filter: JobFilter) -> Result<JobP
 async fn get_job(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<Job> {
     let (scope, id) = (caller.scope()?, input::job_id(&request)?);
     let find = async || jobs::find(&app, scope, id).await;
-    Ok(Json(app.wait_for_end(id, read_query::<JobWait>(&request)?.wait_s, find, |job| job.state).await?))
+    Ok(Json(app.wait_for_end(&request, id, read_query::<JobWait>(&request)?.wait_s, find, |job| job.state).await?))
 }
 
 /// Cancel a job

@@ -27,7 +27,11 @@ routes!(get_log);
     responses((status = 200, description = "The bytes", content_type = "application/octet-stream")),
 )]
 #[get("/v1/jobs/{id}/logs/{stream}")]
-pub async fn get_log(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+async fn get_log(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    download(app, caller, request).await
+}
+
+pub async fn download(app: Data<App>, caller: Caller, request: HttpRequest) -> Result<HttpResponse, HttpError> {
     let range = read_query(&request)?;
     let body = read(app, &caller, request, range).await?;
     // A job chooses these bytes, so no browser may take them for a page.

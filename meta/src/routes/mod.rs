@@ -36,7 +36,7 @@ use std::sync::Arc;
 use actix_web::HttpResponse;
 use actix_web::http::header;
 use actix_web::web::{Data, Json, ServiceConfig};
-use gridmoot_platform::http::HttpError;
+use gridmoot_platform::http::{HttpError, refuse_other_methods};
 use serde::Serialize;
 use utoipa::OpenApi;
 
@@ -52,7 +52,10 @@ macro_rules! resources {
     ($($resource:ident),+) => {
         pub fn mount(config: &mut ServiceConfig, app: Arc<App>) {
             config.app_data(Data::from(app));
+            // Routes are tried in order, and each path with a parameter costs a regular expression.
+            config.service((jobs::submit_job, tes::create_task, sync::sync));
             $($resource::mount(config);)+
+            refuse_other_methods(config, openapi::operations());
         }
 
         fn docs() -> Vec<utoipa::openapi::OpenApi> {
@@ -61,7 +64,6 @@ macro_rules! resources {
     };
 }
 
-// Routes are tried in this order, so the busiest come first.
 resources!(
     jobs, sync, tes, logs, files, staging, explain, arrays, workflows, sites, vos, tokens, accounting, health, openapi
 );

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use actix_web::web::{Data, Json, Payload};
 use actix_web::{HttpRequest, HttpResponse, delete, get, post};
 use gridmoot_api::admin::{IssuedToken, NewSite, Role};
-use gridmoot_api::name::SiteName;
+use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::site::{Site, SiteList};
+use gridmoot_api::summary::Detail;
 use gridmoot_platform::http::HttpError;
 
 use super::{Answer, input};
@@ -40,6 +41,12 @@ pub async fn visible(app: &App, scope: Scope<'_>) -> Result<Vec<Site>, HttpError
                 location.vos.retain(|allowed| allowed == vo);
                 !location.vos.is_empty()
             });
+            let own_only = |vos: &mut Option<Vec<VoName>>| vos.iter_mut().for_each(|vos| vos.retain(|it| it == vo));
+            match &mut summary.detail {
+                Detail::Full(clusters) => clusters.iter_mut().for_each(|cluster| own_only(&mut cluster.vos)),
+                Detail::Openings(clusters) => clusters.iter_mut().for_each(|cluster| own_only(&mut cluster.vos)),
+                Detail::Aggregate(_) => {}
+            }
             true
         }
         (Scope::Vo(_), _) => false,

@@ -7,7 +7,7 @@ use actix_web::web::{Data, Json, Payload};
 use actix_web::{HttpRequest, post};
 use gridmoot_api::problem::FieldError;
 use gridmoot_api::sync::{MAX_BODY_BYTES, MAX_LOG_BYTES, MAX_MESSAGES, SyncRequest, SyncResponse, VERSIONS, Versions};
-use gridmoot_platform::http::{HttpError, read_body};
+use gridmoot_platform::http::{HttpError, read_body, release};
 use serde::Deserialize;
 
 use super::Answer;
@@ -27,7 +27,7 @@ routes!(sync);
     responses((status = 200, description = "The orders", body = SyncResponse)),
 )]
 #[post("/v1/sync")]
-async fn sync(app: Data<App>, caller: Caller, request: HttpRequest, body: Payload) -> Answer<SyncResponse> {
+pub async fn sync(app: Data<App>, caller: Caller, request: HttpRequest, body: Payload) -> Answer<SyncResponse> {
     let site = caller.syncing_site()?;
     let (mut call, version) = parse(&read_body(&request, body, MAX_BODY_BYTES).await?)?;
     if call.site != *site {
@@ -39,6 +39,7 @@ async fn sync(app: Data<App>, caller: Caller, request: HttpRequest, body: Payloa
         store::logs::append(&mut *app.database.get().await?, site, &call.logs).await?;
         call.logs.iter_mut().for_each(|chunk| chunk.bytes = Vec::new());
     }
+    release(&request);
     let response = app.unless_stopping(app.engine.call(Exchange(Arc::new(call)))).await??;
     // The token may have been revoked while the call was held.
     crate::auth::verify(&app, &request).await?;

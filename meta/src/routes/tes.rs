@@ -14,7 +14,7 @@ use crate::app::App;
 use crate::auth::Caller;
 use crate::jobs;
 use crate::tes::listing::{self, Query};
-use crate::tes::model::{Task, TaskList};
+use crate::tes::model::{Task, TaskList, View};
 use crate::tes::{intake, view};
 
 routes!(create_task, list_tasks, get_task, cancel_task, get_service_info);
@@ -26,19 +26,21 @@ fn service_url(request: &HttpRequest) -> Result<Url, FieldError> {
 }
 
 /// Create a task
-#[utoipa::path(tag = "GA4GH TES", request_body = Object, responses((status = 200, description = "Its id", body = Object)))]
+#[utoipa::path(tag = "GA4GH TES", request_body = Task, responses((status = 200, description = "Its id", body = Task)))]
 #[post("/ga4gh/tes/v1/tasks")]
-async fn create_task(app: Data<App>, caller: Caller, request: HttpRequest, body: Payload) -> Answer<Task> {
+pub async fn create_task(app: Data<App>, caller: Caller, request: HttpRequest, body: Payload) -> Answer<Task> {
     caller.member()?;
     let spec = intake::job(read_json(&request, body, limits::JOB_BYTES).await?, &app.config.tes)?;
-    let job = jobs::submit(&app, jobs::draft(&caller, spec, None)?).await?;
+    let job = jobs::submit(&app, jobs::draft_of_valid(&caller, spec, None)?).await?;
     Ok(Json(Task { id: Some(job.id), ..Task::default() }))
 }
 
 /// List tasks, newest first
-///
-/// It takes `view`, `name_prefix`, `state`, `tag_key`, `tag_value`, `page_size` and `page_token`.
-#[utoipa::path(tag = "GA4GH TES", responses((status = 200, description = "One page", body = Object)))]
+#[utoipa::path(
+    tag = "GA4GH TES",
+    params(Query, ("tag_key" = Option<Vec<String>>, Query), ("tag_value" = Option<Vec<String>>, Query)),
+    responses((status = 200, description = "One page", body = TaskList)),
+)]
 #[get("/ga4gh/tes/v1/tasks")]
 async fn list_tasks(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<TaskList> {
     let (vo, service) = (caller.owner_scope()?.vo(), service_url(&request)?);
@@ -48,10 +50,11 @@ async fn list_tasks(app: Data<App>, caller: Caller, request: HttpRequest) -> Ans
 /// Get a task
 #[utoipa::path(
     tag = "GA4GH TES",
-    params(("id" = JobId, Path), ("view" = Option<String>, Query, description = "MINIMAL, BASIC or FULL")),
-    responses((status = 200, description = "The task", body = Object)),
+    path = "/ga4gh/tes/v1/tasks/{id}",
+    params(("id" = JobId, Path), ("view" = inline(Option<View>), Query)),
+    responses((status = 200, description = "The task", body = Task)),
 )]
-#[get("/ga4gh/tes/v1/tasks/{id}")]
+#[get("/ga4gh/tes/v1/tasks/{id:[^/:]+}")]
 async fn get_task(app: Data<App>, caller: Caller, request: HttpRequest) -> Answer<Task> {
     let job = jobs::find(&app, caller.owner_scope()?, input::job_id(&request)?).await?;
     let (Query { view, .. }, service) = (read_query(&request)?, service_url(&request)?);

@@ -68,7 +68,7 @@ async fn get_workflow(app: Data<App>, caller: Caller, request: HttpRequest) -> R
     let (scope, id) = (caller.owner_scope()?, workflow_id(&request)?);
     let WorkflowQuery { wait_s, brief } = read_query(&request)?;
     let find = async || workflows::find(&app, scope, id).await;
-    let head = app.wait_for_end(id.into(), wait_s, find, |head| head.state).await?;
+    let head = app.wait_for_end(&request, id.into(), wait_s, find, |head| head.state).await?;
     Ok(match brief {
         Some(true) => HttpResponse::Ok().json(head),
         _ => HttpResponse::Ok().json(workflows::status(&app, head).await?),

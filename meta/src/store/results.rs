@@ -5,7 +5,6 @@ use diesel::sql_types::{self, Array, BigInt, Bool, Integer, Nullable, Text};
 use diesel_async::RunQueryDsl;
 use gridmoot_api::files::{Blob, OutputFile, Results, StepRecord};
 use gridmoot_api::id::{AttemptId, JobId};
-use gridmoot_api::job::LogStream;
 use gridmoot_api::name::{SiteName, UserName, VoName};
 use gridmoot_api::spec::files::Digest;
 use gridmoot_platform::database::{Json, Parsed, json, query, statement};
@@ -101,14 +100,6 @@ pub async fn kept_by(
     .load(db)
     .await?;
     Ok(rows.into_iter().map(|(job, row)| (JobId(job), file(row))).collect())
-}
-
-pub async fn log_length(db: &mut Connection, AttemptId { job, number }: AttemptId, stream: LogStream) -> Stored<u64> {
-    let end = query::<BigInt>(
-        "SELECT coalesce(max(end_offset), 0) FROM log_chunks WHERE job = $1 AND attempt = $2 AND stream = $3",
-    );
-    let end = end.bind::<sql_types::Uuid>(job.0).bind::<Integer>(number as i32).bind::<Text>(<&str>::from(stream));
-    Ok(end.get_result::<i64>(db).await? as u64)
 }
 
 /// Deletes the results of jobs that are gone.

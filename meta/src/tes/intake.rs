@@ -16,6 +16,7 @@ use super::{Notes, TesConfig};
 /// The keys of `resources.backend_parameters` that have a meaning.
 pub const BACKEND_PARAMETERS: [&str; 7] = ["walltime", "gpus", "arch", "features", "app", "retries", "priority"];
 
+/// The job that it returns is valid.
 pub fn job(task: Task, config: &TesConfig) -> Result<JobSpec, FieldError> {
     let mut notes = Notes { description: task.description, ..Notes::default() };
     let tags = task.tags.into_iter().flatten().map(|(key, value)| (key, value.unwrap_or_default()));

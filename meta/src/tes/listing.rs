@@ -9,6 +9,7 @@ use gridmoot_platform::http::{HttpError, read_query};
 use serde::Deserialize;
 use strum::VariantArray;
 use url::Url;
+use utoipa::IntoParams;
 
 use super::model::{State, TaskList, View};
 use super::view;
@@ -22,11 +23,14 @@ const MOST_TAGS: usize = 32;
 const PAGE_BYTES: usize = 16 << 20;
 
 /// The query of a request for one task or for a list, but for the tags, which may repeat.
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct Query {
     #[serde(default)]
+    #[param(inline)]
     pub view: View,
     name_prefix: Option<String>,
+    #[param(inline)]
     state: Option<State>,
     page_size: Option<u32>,
     page_token: Option<String>,

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use gridmoot_api::Timestamp;
+use chrono::{DateTime, Utc};
 use gridmoot_api::id::JobId;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 /// Defines a document whose fields are all optional. A client may send `null` for any.
 macro_rules! document {
     ($(#[$about:meta])* $name:ident { $($(#[$rule:meta])* $field:ident: $kind:ty),+ $(,)? }) => {
         $(#[$about])*
-        #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+        #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
         #[serde(deny_unknown_fields)]
+        #[schema(as = tes::$name)]
         pub struct $name {
             $($(#[$rule])* #[serde(default, skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)+
         }
@@ -22,8 +24,10 @@ macro_rules! document {
 
 document!(Task {
     #[serde(deserialize_with = "read_only")]
+    #[schema(read_only)]
     id: JobId,
     #[serde(deserialize_with = "read_only")]
+    #[schema(read_only)]
     state: State,
     name: String,
     description: String,
@@ -34,9 +38,11 @@ document!(Task {
     volumes: Vec<String>,
     tags: BTreeMap<String, Option<String>>,
     #[serde(deserialize_with = "read_only")]
+    #[schema(read_only)]
     logs: Vec<TaskLog>,
     #[serde(deserialize_with = "read_only")]
-    creation_time: Timestamp,
+    #[schema(read_only)]
+    creation_time: DateTime<Utc>,
 });
 
 document!(Input {
@@ -92,13 +98,13 @@ document!(Executor {
 document!(TaskLog {
     logs: Vec<ExecutorLog>,
     metadata: BTreeMap<String, String>,
-    start_time: Timestamp,
-    end_time: Timestamp,
+    start_time: DateTime<Utc>,
+    end_time: DateTime<Utc>,
     outputs: Vec<OutputFileLog>,
     system_logs: Vec<String>,
 });
 
-document!(ExecutorLog { start_time: Timestamp, end_time: Timestamp, stdout: String, stderr: String, exit_code: i32 });
+document!(ExecutorLog { start_time: DateTime<Utc>, end_time: DateTime<Utc>, stdout: String, stderr: String, exit_code: i32 });
 
 document!(OutputFileLog { url: String, path: String, size_bytes: String });
 
@@ -112,8 +118,9 @@ fn read_only<'de, D: serde::Deserializer<'de>, T>(value: D) -> Result<Option<T>,
     IgnoredAny::deserialize(value).map(|_| None)
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[schema(as = tes::FileType)]
 pub enum FileType {
     #[default]
     File,
@@ -121,8 +128,9 @@ pub enum FileType {
 }
 
 /// Only those of TES 1.0 are ever sent, as some clients know no others.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[schema(as = tes::State)]
 pub enum State {
     Unknown,
     Queued,
@@ -138,8 +146,9 @@ pub enum State {
 }
 
 /// How much of a task to send.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[schema(as = tes::View)]
 pub enum View {
     #[default]
     Minimal,

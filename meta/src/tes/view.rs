@@ -110,7 +110,7 @@ async fn log(
     let Results { files, mut steps } =
         if job.state.is_final() { results::get(db, attempt).await? } else { Results::default() };
     if job.spec.is_plain() {
-        steps.extend(only_step(db, job, attempt).await?);
+        steps.extend(only_step(db, job, attempt, view).await?);
     }
     let (mut executors, mut starts, most) = (Vec::new(), [0, 0], TAIL_BYTES / steps.len().max(1) as u64);
     for step in &steps {
@@ -143,13 +143,13 @@ async fn log(
 }
 
 /// A plain job's site sends no record of its one step.
-async fn only_step(db: &mut Connection, job: &Job, attempt: AttemptId) -> Stored<Option<StepRecord>> {
+async fn only_step(db: &mut Connection, job: &Job, attempt: AttemptId, view: View) -> Stored<Option<StepRecord>> {
     let exit_code = job.exit_code.or(job.signal.map(|signal| signal.saturating_add(128)));
     let (Some(started_at), Some(ended_at), Some(exit_code)) = (job.started_at, job.ended_at, exit_code) else {
         return Ok(None);
     };
-    let stdout_end = results::log_length(db, attempt, LogStream::Stdout).await?;
-    let stderr_end = results::log_length(db, attempt, LogStream::Stderr).await?;
+    let mut end = async |stream| if view == View::Full { logs::length(db, attempt, stream).await } else { Ok(0) };
+    let (stdout_end, stderr_end) = (end(LogStream::Stdout).await?, end(LogStream::Stderr).await?);
     Ok(Some(StepRecord { started_at, ended_at, exit_code, engine: None, stdout_end, stderr_end }))
 }
 

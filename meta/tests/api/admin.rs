@@ -59,6 +59,17 @@ async fn a_token_over_its_rate_is_refused_and_others_are_not() {
 }
 
 #[tokio::test]
+async fn a_member_learns_of_no_other_vo_from_a_sites_summary() {
+    let grid = Grid::start().await;
+    let site = grid.add_site("north", 4).await;
+    let mut call = serde_json::to_value(site.request(0)).unwrap();
+    call["summary"]["detail"]["openings"][0]["vos"] = serde_json::json!(["demo", "other"]);
+    site.client.sync(&serde_json::from_value(call).unwrap()).await.unwrap();
+    let mentions = |sites| serde_json::to_string(&sites).unwrap().matches("other").count();
+    assert_eq!([grid.admin.sites().await.unwrap(), grid.member.sites().await.unwrap()].map(mentions), [2, 0]);
+}
+
+#[tokio::test]
 async fn a_drained_site_and_a_vo_at_its_quota_get_no_offers_even_after_a_restart() {
     let mut grid = Grid::start().await;
     let mut site = grid.add_site("north", 4).await;

@@ -1,5 +1,8 @@
 //! The dashboard over plain HTTP: sessions, who sees what, and users' text.
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use gridmoot_api::admin::Role;
 use gridmoot_api::spec::JobSpec;
 use reqwest::header::{ACCEPT, COOKIE, SET_COOKIE};
@@ -10,14 +13,16 @@ use url::Url;
 use crate::support::{Grid, eventually, job, named, refusal};
 
 /// A browser that follows no redirect.
-struct Visitor {
+pub struct Visitor {
+    http: reqwest::Client,
     url: Url,
     cookie: String,
 }
 
 impl Visitor {
-    fn stranger(grid: &Grid) -> Self {
-        Self { url: grid.admin.url().clone(), cookie: String::new() }
+    pub fn stranger(grid: &Grid) -> Self {
+        let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        Self { http: http.tls_certs_only([]).build().unwrap(), url: grid.admin.url().clone(), cookie: String::new() }
     }
 
     async fn signed_in(grid: &Grid, role: Role) -> Self {
@@ -28,10 +33,13 @@ impl Visitor {
         Self { cookie: line.split(';').next().unwrap().into(), ..stranger }
     }
 
+    /// Without a browser's headers.
+    pub fn plain_request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, self.url.join(path).unwrap())
+    }
+
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        let http = http.tls_certs_only([]).build().unwrap();
-        http.request(method, self.url.join(path).unwrap()).header(ACCEPT, "text/html").header(COOKIE, &self.cookie)
+        self.plain_request(method, path).header(ACCEPT, "text/html").header(COOKIE, &self.cookie)
     }
 
     fn sign_in(&self, token: &str) -> RequestBuilder {
@@ -83,6 +91,32 @@ async fn a_session_works_only_in_the_dashboard_and_ends_with_its_token() {
     grid.admin.revoke_token(token).await.unwrap();
     let (status, html) = visitor.get("/jobs").await;
     assert!(status == 401 && html.contains("Your session has ended"), "{html}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cookie_that_reaches_another_account_of_this_machine_is_useless() {
+    if !nix::unistd::geteuid().is_root() {
+        return eprintln!("skipped, as it needs root");
+    }
+    let grid = Grid::start().await;
+    let visitor = Visitor::signed_in(&grid, Role::Admin).await;
+    let status_as = |account| {
+        let mut curl = Command::new("curl");
+        curl.args(["-q", "--silent", "--noproxy", "*", "--output", "/dev/null", "--write-out", "%{http_code}"]);
+        curl.args(["--cookie", &visitor.cookie, &format!("{}jobs", visitor.url)]).uid(account).output().unwrap().stdout
+    };
+    assert_eq!([status_as(0), status_as(65_534)], [b"200", b"401"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_session_counts_against_its_tokens_rate() {
+    let grid = Grid::start_with(|config| config.limits.requests_per_s = named("2")).await;
+    let visitor = Visitor::signed_in(&grid, member("demo", "ada")).await;
+    eventually("a page is refused", async || {
+        let answers = futures_util::future::join_all((0..8).map(|_| visitor.get("/workflows"))).await;
+        answers.into_iter().find(|(status, _)| *status == 429)
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -8,6 +8,7 @@ mod failover;
 mod jobs;
 mod logs;
 mod oidc;
+mod overload;
 mod peering;
 mod roles;
 mod site;

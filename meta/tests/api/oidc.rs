@@ -91,6 +91,9 @@ async fn only_a_good_token_works_and_only_within_its_scopes() {
     let id = scoped("compute.create").submit(&job(), None).await.unwrap().id;
     let creator = scoped("compute.create compute.read");
     assert_eq!(refusal(creator.cancel(id).await).0, 403);
+    let prune = |scope| scoped(scope).request(Method::POST, &["v1", "storage", "prune"]).body(r#"{"unused_for_s": 0}"#);
+    assert_eq!(prune("compute.create").send().await.unwrap().status(), 403);
+    assert_eq!(prune("compute.modify").send().await.unwrap().status(), 200);
     let (http, escaped) = creator.request(Method::POST, &[]).build_split();
     let mut escaped = escaped.unwrap();
     escaped.url_mut().set_path(&format!("/v1/jobs/{id}/%63ancel"));

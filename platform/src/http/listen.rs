@@ -1,6 +1,7 @@
 //! Where a service listens, and the rule that tokens never cross a network in the clear.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -8,6 +9,9 @@ use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
+
+const MAX_CONNECTIONS: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+const BUFFER_MB: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
 /// The `[listen]` table of a service's configuration.
 #[derive(Clone, Debug, Deserialize)]
@@ -20,6 +24,10 @@ pub struct ListenConfig {
     pub tls_key: Option<PathBuf>,
     /// The operator's statement that a proxy in front of the service ends TLS.
     pub behind_proxy: bool,
+    /// More wait to be accepted.
+    pub max_connections: NonZeroU32,
+    /// The room for the bodies and answers that are under way, in MiB.
+    pub buffer_mb: NonZeroU32,
 }
 
 impl Default for ListenConfig {
@@ -33,7 +41,14 @@ impl ListenConfig {
     pub const DEFAULT_PORT: u16 = 7470;
 
     pub fn loopback(port: u16) -> Self {
-        Self { address: (Ipv4Addr::LOCALHOST, port).into(), tls_cert: None, tls_key: None, behind_proxy: false }
+        Self {
+            address: (Ipv4Addr::LOCALHOST, port).into(),
+            tls_cert: None,
+            tls_key: None,
+            behind_proxy: false,
+            max_connections: MAX_CONNECTIONS,
+            buffer_mb: BUFFER_MB,
+        }
     }
 
     /// The TLS settings, or `None` where plain HTTP is safe.

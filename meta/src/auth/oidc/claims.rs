@@ -30,7 +30,7 @@ impl Action {
         // The router matched this form of the path, in which escaped letters are decoded.
         match request.match_info().as_str().rsplit(['/', ':']).next() {
             Some("cancel") => Self::Cancel,
-            Some("rerun" | "resume") => Self::Modify,
+            Some("rerun" | "resume" | "prune") => Self::Modify,
             _ if request.method() == "DELETE" => Self::Modify,
             _ => Self::Create,
         }

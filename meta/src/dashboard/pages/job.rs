@@ -1,7 +1,7 @@
 //! `/jobs/{id}`: one job, why it is where it is, and what it has made.
 
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse, get, post};
+use actix_web::{HttpRequest, HttpResponse};
 use gridmoot_api::array::ElementFilter;
 use gridmoot_api::explain::Explanation;
 use gridmoot_api::files::OutputFile;
@@ -35,7 +35,6 @@ struct Asked {
     cursor: Option<String>,
 }
 
-#[get("/jobs/{id}")]
 pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     let job = jobs::find(&app, caller.scope()?, input::job_id(&request)?).await?;
     let (asked, query) = (read_query::<Asked>(&request)?, Query::of(&request));
@@ -78,7 +77,6 @@ pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown
     Ok(Page::new(Some(&caller), label(&job), body).changing(is_open))
 }
 
-#[post("/jobs/{id}/cancel")]
 pub async fn cancel(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown<HttpResponse> {
     let job = jobs::cancel(&app, &caller, input::job_id(&request)?).await?;
     Ok(see_other(&format!("/jobs/{}", job.id)))

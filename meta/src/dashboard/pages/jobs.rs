@@ -2,7 +2,7 @@
 
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
-use actix_web::{Either, HttpRequest, HttpResponse, ResponseError, get};
+use actix_web::{Either, HttpRequest, HttpResponse, ResponseError};
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::{JobFilter, JobState};
 use gridmoot_platform::http::read_query;
@@ -19,7 +19,6 @@ use crate::dashboard::parts::{Query, empty};
 use crate::dashboard::{Shown, see_other};
 use crate::routes;
 
-#[get("/jobs")]
 pub async fn list(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown<Either<Page, HttpResponse>> {
     let (scope, query) = (caller.scope()?, Query::of(&request));
     if let Ok(id) = query.get("name").trim().parse::<JobId>() {

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use actix_web::web::{Bytes, Data};
-use actix_web::{HttpRequest, HttpResponse, get};
+use actix_web::{HttpRequest, HttpResponse};
 use futures_util::{StreamExt, stream};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogRange;
@@ -21,7 +21,6 @@ const TAIL_BYTES: u64 = 64 << 10;
 /// A browser slows down on more than this.
 const MOST_BYTES: usize = 1 << 20;
 
-#[get("/jobs/{id}/logs/{stream}")]
 pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown<HttpResponse> {
     let job = jobs::find(&app, caller.owner_scope()?, input::job_id(&request)?).await?;
     let (attempt, which) =

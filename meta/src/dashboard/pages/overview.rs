@@ -2,7 +2,7 @@
 
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
-use actix_web::{HttpRequest, ResponseError, get};
+use actix_web::{HttpRequest, ResponseError};
 use gridmoot_api::job::{JobFilter, JobState};
 use gridmoot_api::site::SiteState;
 use gridmoot_plot::Mark;
@@ -23,7 +23,6 @@ use crate::store::census;
 const SITES_SHOWN: usize = 8;
 const JOBS_SHOWN: u32 = 8;
 
-#[get("/")]
 pub async fn show(app: Data<App>, caller: Shown<Caller>, request: HttpRequest) -> Shown {
     // The front door is no error, even for a stranger.
     let caller = match caller {

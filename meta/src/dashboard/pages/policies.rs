@@ -1,7 +1,7 @@
 //! `/policies`: how the federation's recent jobs would have fared under each selection and aggregation.
 
+use actix_web::HttpResponse;
 use actix_web::web::Data;
-use actix_web::{HttpResponse, get, post};
 use gridmoot_policy::aggregation::Aggregation;
 use gridmoot_policy::selection::Selection;
 use maud::{Markup, html};
@@ -16,7 +16,6 @@ use crate::dashboard::parts::{bar, empty, table};
 use crate::dashboard::{Shown, see_other};
 use crate::store;
 
-#[get("/policies")]
 pub async fn show(app: Data<App>, caller: Caller) -> Shown {
     caller.admin()?;
     let (is_running, outcome) = store::comparison::latest(&mut *app.database.get().await?).await?;
@@ -52,7 +51,6 @@ pub async fn show(app: Data<App>, caller: Caller) -> Shown {
     Ok(Page::new(Some(&caller), "Policies", body).awaiting(is_running))
 }
 
-#[post("/policies")]
 pub async fn compare(app: Data<App>, caller: Caller) -> Shown<HttpResponse> {
     caller.admin()?;
     comparison::begin(app).await?;

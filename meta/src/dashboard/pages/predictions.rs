@@ -1,6 +1,5 @@
 //! `/predictions`: predicted run times and waits against what happened.
 
-use actix_web::get;
 use actix_web::web::Data;
 use gridmoot_api::job::JobFilter;
 use gridmoot_plot::{Axis, Mark, Plot, Series, Unit};
@@ -17,7 +16,6 @@ use crate::store::forecasts::{self, Outcome};
 
 const JOBS: u32 = 500;
 
-#[get("/predictions")]
 pub async fn show(app: Data<App>, caller: Caller) -> Shown {
     let scope = caller.owner_scope()?;
     let succeeded = JobFilter { state: Some("succeeded".into()), limit: Some(JOBS), ..JobFilter::default() };

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use actix_web::get;
 use maud::{Markup, html};
 use serde_json::Value;
 
@@ -13,9 +12,8 @@ use crate::routes::openapi::DOCUMENT;
 /// These tags come first, in this order.
 const FIRST_TAGS: [&str; 4] = ["Jobs", "Arrays", "Workflows", "Files"];
 
-static BODY: LazyLock<Markup> = LazyLock::new(|| reference(&serde_json::to_value(&*DOCUMENT).expect("it is JSON")));
+static BODY: LazyLock<Markup> = LazyLock::new(|| reference(&DOCUMENT));
 
-#[get("/docs")]
 pub async fn show(caller: Option<Caller>) -> Page {
     Page::new(caller.as_ref(), "API reference", BODY.clone())
 }

@@ -2,8 +2,8 @@
 
 use std::slice;
 
+use actix_web::HttpRequest;
 use actix_web::web::Data;
-use actix_web::{HttpRequest, get};
 use gridmoot_api::name::SiteName;
 use gridmoot_api::site::{Site, SiteState};
 use gridmoot_api::summary::{Detail, Summary};
@@ -28,7 +28,6 @@ struct Asked {
     cursor: Option<SiteName>,
 }
 
-#[get("/sites")]
 pub async fn list(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     let scope = caller.scope()?;
     let sites = routes::sites::visible(&app, scope).await?;
@@ -84,7 +83,6 @@ pub fn site_table(scope: Scope<'_>, sites: &[Site], history: &History) -> Markup
     table("Sites", &headings, html! { @for site in sites { tr { (row(site)) } } })
 }
 
-#[get("/sites/{name}")]
 pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     let name: SiteName = input::segment(&request, "name", "site named")?;
     let site = routes::sites::visible(&app, caller.scope()?).await?.into_iter().find(|site| site.name == name);

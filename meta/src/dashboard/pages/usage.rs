@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use actix_web::HttpRequest;
 use actix_web::web::Data;
-use actix_web::{HttpRequest, get};
 use chrono::{Days, NaiveDate, NaiveTime, Utc};
 use gridmoot_api::accounting::{UsageFilter, UsageRow};
 use gridmoot_api::admin::Vo;
@@ -31,7 +31,6 @@ struct Asked {
     days: Option<u64>,
 }
 
-#[get("/usage")]
 pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     let (scope, days) = (caller.scope()?, read_query::<Asked>(&request)?.days.unwrap_or(7));
     if !(1..=MOST_DAYS).contains(&days) {

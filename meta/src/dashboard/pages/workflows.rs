@@ -1,7 +1,7 @@
 //! `/workflows` and `/workflows/{id}`
 
 use actix_web::web::Data;
-use actix_web::{HttpRequest, HttpResponse, get, post};
+use actix_web::{HttpRequest, HttpResponse};
 use gridmoot_api::job::JobState;
 use gridmoot_api::workflow::{Workflow, WorkflowFilter, WorkflowHead};
 use gridmoot_platform::http::read_query;
@@ -28,7 +28,6 @@ fn label(head: &WorkflowHead) -> String {
     name.map_or_else(|| head.id.to_string(), |name| shortened(name, 80))
 }
 
-#[get("/workflows")]
 pub async fn list(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     use JobState::*;
     let (filter, query) = (read_query::<WorkflowFilter>(&request)?, Query::of(&request));
@@ -70,7 +69,6 @@ pub async fn list(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown
     Ok(Page::new(Some(&caller), "Workflows", body).changing(true))
 }
 
-#[get("/workflows/{id}")]
 pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown {
     let head = workflows::find(&app, caller.owner_scope()?, workflow_id(&request)?).await?;
     let whole =
@@ -114,7 +112,6 @@ pub async fn show(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown
     Ok(Page::new(Some(&caller), label(head), body).changing(is_open))
 }
 
-#[post("/workflows/{id}/cancel")]
 pub async fn cancel(app: Data<App>, caller: Caller, request: HttpRequest) -> Shown<HttpResponse> {
     let head = workflows::cancel(&app, &caller, workflow_id(&request)?).await?;
     Ok(see_other(&format!("/workflows/{}", head.id)))
