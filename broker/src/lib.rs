@@ -10,6 +10,13 @@ mod listener;
 pub mod scheduler;
 mod store;
 
+/// The engine without files, HTTP or PostgreSQL, for the fault simulation.
+#[doc(hidden)]
+pub mod parts {
+    pub use crate::engine::{Caretaker, Engine, Signs, SpoolFiles, Surroundings};
+    pub use crate::store::{Changes, Closed, Opened, Records, Recovered};
+}
+
 use anyhow::{Context, Result};
 use gridmoot_platform::database::Database;
 use gridmoot_platform::service::{CancellationToken, Service};
@@ -19,7 +26,7 @@ use tokio::sync::oneshot;
 pub use self::check::{Finding, check};
 pub use self::cluster::ClusterConfig;
 pub use self::config::{Config, VoConfig};
-use self::engine::Engine;
+use self::engine::{Engine, Surroundings};
 pub use self::files::{FilesConfig, LocationConfig};
 use self::ground::Ground;
 pub use self::scheduler::SchedulerKind;
@@ -48,7 +55,7 @@ pub async fn start(config: Config) -> Result<Service> {
 
 async fn run(config: Config, ready: oneshot::Sender<()>, stop: CancellationToken) -> Result<()> {
     let name = config.name.clone().context("the site has no name: give --name, or set `name`")?;
-    let meta = config.meta_access()?;
+    config.meta_access()?;
     let state = StateDir::open(config.state_folder()?).await?;
     let kind = scheduler::choose(&config).await?;
     let ground = Ground::prepare(&config, kind, state.path())?;
@@ -65,7 +72,8 @@ async fn run(config: Config, ready: oneshot::Sender<()>, stop: CancellationToken
             None => (scheduler::build(kind, &config, &ground)?, None),
         };
         let store = Store::new(database.clone(), config.history);
-        let engine = Engine::recover(name, &config, meta, store, &ground, scheduler, ready).await?;
+        let surroundings = Surroundings::new(&config, store, &ground, scheduler)?;
+        let engine = Engine::recover(name, &config, surroundings, ready).await?;
         let _listener = config.listen.map(|address| listener::serve(address, engine.health())).transpose()?;
         engine.run().await
     };

@@ -5,20 +5,21 @@ use std::sync::Arc;
 use gridmoot_api::Timestamp;
 use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::sync::{Offer, Report};
-use gridmoot_node::spool::{Headway, Workplace};
+use gridmoot_node::spool::Headway;
 use gridmoot_platform::telemetry;
 use gridmoot_policy::Job;
 use tokio::time::Instant;
 use tracing::{Span, field};
 use uuid::Uuid;
 
+use super::SpoolFiles;
 use crate::files::Transfer;
 use crate::store::Opened;
 
 /// An attempt that is not over, or whose logs are still on their way.
 pub struct Attempt {
     pub offer: Arc<Offer>,
-    pub workplace: Arc<Workplace>,
+    pub workplace: Arc<dyn SpoolFiles>,
     pub seal: Uuid,
     pub is_stored: bool,
     /// Set once it has a ticket.
@@ -57,7 +58,7 @@ pub struct Submission {
 }
 
 impl Attempt {
-    pub fn new(offer: Arc<Offer>, workplace: Arc<Workplace>) -> Self {
+    pub fn new(offer: Arc<Offer>, workplace: Arc<dyn SpoolFiles>) -> Self {
         let span = tracing::info_span!(
             parent: None,
             "attempt",

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Refusal, Report};
 use gridmoot_node::spool::Ticket;
@@ -15,7 +14,7 @@ use crate::scheduler::driver::Request;
 impl Engine {
     pub(super) fn decide(&mut self) {
         loop {
-            let now = Utc::now();
+            let now = self.clock.now();
             let actions = self.core.poll_actions(now.timestamp());
             if actions.is_empty() {
                 return;
@@ -69,8 +68,8 @@ impl Engine {
     }
 
     pub(super) fn submit(&mut self, id: AttemptId) {
-        self.requests.extend(self.batch_job(id).map(Request::Submit));
-        if let Some(attempt) = self.attempts.get_mut(&id) {
+        if let Some((job, attempt)) = self.batch_job(id).zip(self.attempts.get_mut(&id)) {
+            self.requests.push(Request::Submit(job, attempt.workplace.clone()));
             attempt.submission.is_pending = true;
             attempt.submission.tries += 1;
         }
@@ -82,7 +81,7 @@ impl Engine {
         Some(BatchJob {
             attempt: id,
             vo: attempt.offer.vo.clone(),
-            workplace: attempt.workplace.clone(),
+            workplace: attempt.workplace.place().clone(),
             cluster: attempt.cluster.clone()?,
             resources: attempt.offer.spec.resources,
             features: required.filter(|feature| !self.reconciler.features.contains(feature)).cloned().collect(),

@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 
-use chrono::Utc;
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::Report;
@@ -46,7 +45,7 @@ impl Engine {
         self.finished.order.clone().into_iter().for_each(|id| _ = self.repeat_final_report(id));
         let open = self.attempts.iter().filter(|(_, attempt)| attempt.is_stored);
         for (id, started_at) in Vec::from_iter(open.map(|(&id, attempt)| (id, attempt.started_at))) {
-            self.report(id, Utc::now(), Report::Accepted { expected_wait_s: None });
+            self.report(id, self.clock.now(), Report::Accepted { expected_wait_s: None });
             started_at.into_iter().for_each(|at| self.report(id, at, Report::Started));
             self.shipping.forget(id);
             self.shipping.has_grown(id);

@@ -10,6 +10,7 @@ mod orders;
 mod progress;
 mod reconcile;
 mod recovery;
+mod surroundings;
 mod sweeper;
 mod transfers;
 mod uplink;
@@ -21,13 +22,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::Utc;
 use futures_util::FutureExt;
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::sync::{Event, Report};
-use gridmoot_node::spool::Workplace;
+use gridmoot_platform::outside::Clock;
 use gridmoot_policy::site::{SiteCore, SiteEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
@@ -38,13 +38,13 @@ use self::finished::Finished;
 use self::logs::Shipping;
 use self::metrics::Metrics;
 use self::reconcile::Reconciler;
-use self::sweeper::Sweeper;
+pub use self::surroundings::{Caretaker, SpoolFiles, Surroundings};
 use self::uplink::Uplink;
-use self::watch::Watcher;
+pub use self::watch::Signs;
 use crate::files::Courier;
 use crate::listener::Health;
 use crate::scheduler::driver::{Notice, Request};
-use crate::store::{Changes, Closed, Store};
+use crate::store::{Changes, Closed, Records};
 
 /// Between listings of the spools, which stand in for call-backs on a shared file system.
 const LIST_EVERY: Duration = Duration::from_secs(1);
@@ -55,12 +55,13 @@ const COMMIT_RETRY: Duration = Duration::from_millis(500);
 pub struct Engine {
     name: SiteName,
     prologue: Option<String>,
-    workplaces: BTreeMap<VoName, Arc<Workplace>>,
+    workplaces: BTreeMap<VoName, Arc<dyn SpoolFiles>>,
+    clock: Arc<dyn Clock>,
     core: SiteCore,
     attempts: FxHashMap<AttemptId, Attempt>,
     finished: Finished,
 
-    store: Store,
+    store: Box<dyn Records>,
     /// The open attempts that differ from their rows.
     unsaved: FxHashSet<AttemptId>,
     changes: Changes,
@@ -71,8 +72,7 @@ pub struct Engine {
     driver: UnboundedSender<Request>,
     notices: UnboundedReceiver<Notice>,
     reconciler: Reconciler,
-    watcher: Watcher,
-    sweeper: Sweeper,
+    caretaker: Box<dyn Caretaker>,
     courier: Courier,
     shipping: Shipping,
     uplink: Uplink,
@@ -84,7 +84,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn health(&self) -> Arc<Health> {
+    pub(crate) fn health(&self) -> Arc<Health> {
         self.health.clone()
     }
 
@@ -106,13 +106,13 @@ impl Engine {
             tokio::select! {
                 biased;
                 answer = self.uplink.answer() => self.take_answer(answer)?,
-                signs = self.watcher.signs() => self.take_signs(signs),
+                signs = self.caretaker.signs() => self.take_signs(signs),
                 Some(notice) = self.notices.recv() => self.take_notice(notice),
                 Some(delivered) = self.courier.delivered() => self.take_delivery(delivered),
                 () = sleep_until(wake) => {}
             }
             // Whatever else is ready shares the commit.
-            if let Some(signs) = self.watcher.signs().now_or_never() {
+            if let Some(signs) = self.caretaker.signs().now_or_never() {
                 self.take_signs(signs);
             }
             while let Ok(notice) = self.notices.try_recv() {
@@ -123,7 +123,8 @@ impl Engine {
 
     fn next_wake(&self) -> Instant {
         let core = self.core.next_wake().and_then(|at| Timestamp::from_timestamp(at, 0));
-        let core = core.map(|at| Instant::now() + (at - Utc::now()).to_std().unwrap_or(Duration::from_millis(100)));
+        let core =
+            core.map(|at| Instant::now() + (at - self.clock.now()).to_std().unwrap_or(Duration::from_millis(100)));
         [core, self.uplink.next_wake(self.shipping.due())].into_iter().flatten().fold(self.next_listing, Instant::min)
     }
 
@@ -162,12 +163,12 @@ impl Engine {
         self.uplink.post(changes.events);
         // Only now, because an open attempt without a ticket counts as started.
         let used = changes.closed.iter().filter(|closed| closed.cluster.is_some());
-        self.sweeper
+        self.caretaker
             .sweep(used.filter_map(|closed| Some((closed.offer.as_ref()?.vo.clone(), closed.attempt))).collect());
     }
 
     fn tell_core(&mut self, event: SiteEvent) {
-        self.core.handle(Utc::now().timestamp(), event);
+        self.core.handle(self.clock.now().timestamp(), event);
         self.uplink.summary_may_have_changed();
     }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Offer, Order, Refusal, Report};
 use gridmoot_policy::site::SiteEvent;
@@ -37,7 +36,7 @@ impl Engine {
                 self.tell_core(SiteEvent::Offer { attempt, job: job_of(&offer), terms: offer.terms.clone() });
                 self.attempts.insert(attempt, Attempt::new(offer, workplace));
             }
-            Err(message) => self.close(attempt, Utc::now(), Report::Refused { cause: Refusal::Unfit, message }),
+            Err(message) => self.close(attempt, self.clock.now(), Report::Refused { cause: Refusal::Unfit, message }),
         }
     }
 
@@ -45,7 +44,7 @@ impl Engine {
     fn recall(&mut self, id: AttemptId) {
         match self.attempts.get(&id) {
             None if self.finished.contains(id) => _ = self.repeat_final_report(id),
-            None => self.close(id, Utc::now(), Report::Withdrawn),
+            None => self.close(id, self.clock.now(), Report::Withdrawn),
             Some(attempt) if attempt.started_at.is_some() => {}
             Some(attempt) if attempt.cluster.is_none() => self.tell_core(SiteEvent::Recall { attempt: id }),
             Some(_) => self.hand_back(id, Report::Withdrawn),
@@ -67,7 +66,7 @@ impl Engine {
             }
         }
         self.tell_core(SiteEvent::Gone { attempt: id });
-        self.close(id, Utc::now(), report);
+        self.close(id, self.clock.now(), report);
     }
 
     /// Asks the runner to stop the job. If it does not, the scheduler is asked to.

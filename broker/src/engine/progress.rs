@@ -1,6 +1,5 @@
 //! Learns from the spools how attempts are doing: start markers, growing logs and exit records.
 
-use chrono::Utc;
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::Report;
@@ -38,11 +37,11 @@ impl Engine {
             let files = match workplace.list().or_else(|_| workplace.prepare().and_then(|()| workplace.list())) {
                 Ok(files) => files,
                 Err(error) => {
-                    tracing::error!(%error, "cannot list {}", workplace.spool.control().display());
+                    tracing::error!(%error, "cannot list {}", workplace.place().spool.control().display());
                     continue;
                 }
             };
-            self.watcher.watch(&workplace.spool);
+            self.caretaker.watch(&workplace.place().spool);
             let ticketed: FxHashSet<AttemptId> =
                 files.iter().filter(|(_, part)| *part == Part::Ticket).map(|&(id, _)| id).collect();
             let waiting = self.attempts.iter().filter(|(_, attempt)| {
@@ -55,7 +54,7 @@ impl Engine {
             let present = files.iter().map(|&(id, _)| id).chain(workplace.list_job_folders().unwrap_or_default());
             let mut late: FxHashSet<AttemptId> = present.filter(|&id| self.finished.contains(id)).collect();
             self.changes.closed.iter().for_each(|uncommitted| _ = late.remove(&uncommitted.attempt));
-            self.sweeper.sweep(late.into_iter().map(|id| (vo.clone(), id)).collect());
+            self.caretaker.sweep(late.into_iter().map(|id| (vo.clone(), id)).collect());
             files.into_iter().for_each(|(id, part)| self.take_sign(id, part));
         }
     }
@@ -72,12 +71,12 @@ impl Engine {
             Ok(Progress::Started(Some(at))) => self.mark_started(id, at),
             Ok(Progress::Started(None)) => {
                 self.look_for_end(id);
-                self.mark_started(id, Utc::now());
+                self.mark_started(id, self.clock.now());
             }
             // The broker took the ticket, and was killed before it could commit that.
             Ok(Progress::Withdrawn) => {
                 self.tell_core(SiteEvent::Gone { attempt: id });
-                self.close(id, Utc::now(), Report::Withdrawn);
+                self.close(id, self.clock.now(), Report::Withdrawn);
             }
             Err(error) => tracing::warn!(attempt = %id, %error, "cannot look for a start marker"),
         }
@@ -102,7 +101,7 @@ impl Engine {
     /// Times from compute nodes are held to what is possible: their clocks drift, and jobs can touch their files.
     fn mark_started(&mut self, id: AttemptId, at: Timestamp) {
         let Some(attempt) = self.attempts.get_mut(&id).filter(|attempt| attempt.started_at.is_none()) else { return };
-        let at = at.max(attempt.offer.submitted_at).min(Utc::now());
+        let at = at.max(attempt.offer.submitted_at).min(self.clock.now());
         attempt.start(at);
         self.unsaved.insert(id);
         self.report(id, at, Report::Started);
@@ -111,7 +110,7 @@ impl Engine {
 
     pub(super) fn mark_ended(&mut self, id: AttemptId, mut end: End) {
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
-        end.at = end.at.min(Utc::now()).max(attempt.started_at.unwrap_or_default());
+        end.at = end.at.min(self.clock.now()).max(attempt.started_at.unwrap_or_default());
         let event = SiteEvent::Ended { attempt: id, at: end.at.timestamp(), ending: end.ending.clone() };
         attempt.end = Some(end);
         self.tell_core(event);

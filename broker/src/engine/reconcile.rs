@@ -1,11 +1,11 @@
 //! Squares the scheduler's snapshots with the open attempts: it submits again what the scheduler has forgotten,
 //! gives up what will never start or end, and removes what should not be there.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use chrono::Utc;
 use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::summary::Cluster;
@@ -108,19 +108,17 @@ impl Engine {
         }
 
         let earlier = std::mem::take(&mut self.reconciler.leftovers);
-        for (id, listed) in tagged {
-            let is_over = self.finished.contains(id) || self.attempts.get(&id).is_some_and(|open| open.end.is_some());
-            if is_over && !matches!(listed.standing, Standing::Finished(_)) {
-                let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
-                self.reconciler.leftovers.insert(id, since);
-                let is_running =
-                    clusters.iter().flat_map(|cluster| &cluster.running).any(|job| job.attempt == Some(id));
-                if !is_running || since.elapsed() > EXIT_PATIENCE {
-                    self.requests.push(Request::Cancel(listed));
-                }
-                if since.elapsed() < 2 * EXIT_PATIENCE {
-                    self.requests.push(Request::Look);
-                }
+        let is_over = |id| self.finished.contains(id) || self.attempts.get(&id).is_some_and(|open| open.end.is_some());
+        let is_left = |listed: &Listed| !matches!(listed.standing, Standing::Finished(_)) && is_over(listed.attempt);
+        for (id, listed) in BTreeMap::from_iter(tagged.into_iter().filter(|(_, listed)| is_left(listed))) {
+            let since = earlier.get(&id).copied().unwrap_or_else(Instant::now);
+            self.reconciler.leftovers.insert(id, since);
+            let is_running = clusters.iter().flat_map(|cluster| &cluster.running).any(|job| job.attempt == Some(id));
+            if !is_running || since.elapsed() > EXIT_PATIENCE {
+                self.requests.push(Request::Cancel(listed));
+            }
+            if since.elapsed() < 2 * EXIT_PATIENCE {
+                self.requests.push(Request::Look);
             }
         }
 
@@ -133,7 +131,9 @@ impl Engine {
     fn check_active(&mut self, listed: &Listed) {
         let Some(attempt) = self.attempts.get_mut(&listed.attempt) else { return };
         attempt.submission.missing_since = None;
-        if attempt.cancelled_at.is_some_and(|at| at.elapsed() > CANCEL_PATIENCE) || overtime_s(attempt) > OVERTIME_S {
+        if attempt.cancelled_at.is_some_and(|at| at.elapsed() > CANCEL_PATIENCE)
+            || overtime_s(attempt, self.clock.now()) > OVERTIME_S
+        {
             self.requests.push(Request::Cancel(listed.clone()));
         }
     }
@@ -169,15 +169,15 @@ impl Engine {
                 Ending::Lost { message: said.or(notes).unwrap_or_else(|| "it vanished without an exit record".into()) }
             }
         };
-        let at = Utc::now();
+        let at = self.clock.now();
         let wall_s = (at - started_at).as_seconds_f64().clamp(0.0, attempt.offer.spec.resources.walltime_s.into());
         self.mark_ended(id, End { at, ending, usage: Usage { wall_s, ..Usage::default() } });
     }
 }
 
-fn overtime_s(attempt: &super::attempt::Attempt) -> i64 {
+fn overtime_s(attempt: &super::attempt::Attempt, now: gridmoot_api::Timestamp) -> i64 {
     let spec = &attempt.offer.spec;
     let walltime_s =
         i64::from(spec.resources.walltime_s) + 2 * gridmoot_node::staging::allowance(spec).as_secs() as i64;
-    attempt.started_at.map_or(0, |at| (Utc::now() - at).num_seconds() - walltime_s)
+    attempt.started_at.map_or(0, |at| (now - at).num_seconds() - walltime_s)
 }

@@ -11,30 +11,28 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::attempt::{Attempt, job_of};
-use super::{Engine, Finished, Metrics, Reconciler, Sweeper, Uplink, Watcher};
-use crate::config::{Config, MetaAccess};
-use crate::files::Courier;
-use crate::ground::Ground;
-use crate::scheduler::{LocalScheduler, driver};
-use crate::store::{Closed, Opened, Recovered, Store};
+use super::{Engine, Finished, Metrics, Reconciler, Surroundings, Uplink};
+use crate::config::Config;
+use crate::scheduler::driver;
+use crate::store::{Closed, Opened, Recovered};
 
 impl Engine {
     /// `ready` is signalled later, by the first call to the meta-broker.
     pub async fn recover(
         name: SiteName,
         config: &Config,
-        meta: MetaAccess,
-        mut store: Store,
-        ground: &Ground,
-        scheduler: Arc<dyn LocalScheduler>,
+        surroundings: Surroundings,
         ready: oneshot::Sender<()>,
     ) -> Result<Self> {
+        let Surroundings { clock, mut store, meta, meta_url, scheduler, workplaces, caretaker, courier, file_lag } =
+            surroundings;
         let Recovered { store: identity, open, events, history } = store.recover(&name, Finished::CAPACITY).await?;
         let mut engine = Self {
             metrics: Metrics::new(&name),
             name,
             prologue: config.prologue.clone(),
-            workplaces: ground.workplaces.clone(),
+            workplaces,
+            clock,
             core: SiteCore::new(config.policy.clone()),
             attempts: Default::default(),
             finished: Finished::default(),
@@ -46,12 +44,11 @@ impl Engine {
             // Replaced below, once the scheduler may be asked for a snapshot.
             driver: mpsc::unbounded_channel().0,
             notices: mpsc::unbounded_channel().1,
-            reconciler: Reconciler::new(config, ground.file_lag(scheduler.pace().file_lag)),
-            watcher: Watcher::new(),
-            sweeper: Sweeper::new(ground.workplaces.clone()),
-            courier: Courier::new(config, ground.images.clone(), &ground.workplaces)?,
+            reconciler: Reconciler::new(config, file_lag),
+            caretaker,
+            courier,
             shipping: Default::default(),
-            uplink: Uplink::new(meta, identity, events, ready)?,
+            uplink: Uplink::new(meta_url, meta, identity, events, ready),
             earliest_listing: Instant::now(),
             next_listing: Instant::now(),
             next_pruning: Instant::now(),

@@ -6,18 +6,18 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use chrono::Utc;
-use gridmoot_api::client::{Client, ClientError};
+use gridmoot_api::client::ClientError;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::summary::Summary;
 use gridmoot_api::sync::{Cursor, Event, LogChunk, MAX_MESSAGES, MAX_WAIT_MS, SyncRequest, SyncResponse, VERSIONS};
+use gridmoot_platform::outside::Upstream;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
+use url::Url;
 use uuid::Uuid;
 
 use super::Engine;
-use crate::config::MetaAccess;
 
 /// The pause after a failed call doubles from the first of these to the second.
 const BACK_OFF: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(2));
@@ -25,8 +25,8 @@ const BACK_OFF: (Duration, Duration) = (Duration::from_millis(50), Duration::fro
 type Answer = (Arc<SyncRequest>, Result<SyncResponse, ClientError>);
 
 pub struct Uplink {
-    access: MetaAccess,
-    client: Client,
+    url: Url,
+    meta: Arc<dyn Upstream>,
     store: Uuid,
     /// Committed and unacknowledged, oldest first.
     outbox: VecDeque<Event>,
@@ -48,10 +48,10 @@ struct Call {
 }
 
 impl Uplink {
-    pub fn new(access: MetaAccess, store: Uuid, events: Vec<Event>, ready: oneshot::Sender<()>) -> Result<Self> {
-        Ok(Self {
-            client: access.client()?,
-            access,
+    pub fn new(url: Url, meta: Arc<dyn Upstream>, store: Uuid, events: Vec<Event>, ready: oneshot::Sender<()>) -> Self {
+        Self {
+            url,
+            meta,
             store,
             last_event: events.last().map_or(0, |event| event.number),
             outbox: events.into(),
@@ -62,7 +62,7 @@ impl Uplink {
             call: None,
             retry: None,
             ready: Some(ready),
-        })
+        }
     }
 
     pub fn post(&mut self, committed: Vec<Event>) {
@@ -115,9 +115,9 @@ impl Uplink {
         let site = site.clone();
         let request =
             SyncRequest { versions: VERSIONS, site, store, cursor, events, logs, summary, last_event, wait_ms };
-        let (client, request) = (self.client.clone(), Arc::new(request));
+        let (meta, request) = (self.meta.clone(), Arc::new(request));
         let body = request.clone();
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { client.sync(&body).await }));
+        let task = AbortOnDropHandle::new(tokio::spawn(async move { meta.sync(&body).await }));
         self.call = Some(Call { request, task });
     }
 
@@ -146,7 +146,8 @@ impl Engine {
         let mut summary = None;
         if uplink.outbox.len() <= MAX_MESSAGES && std::mem::take(&mut uplink.summary_is_stale) {
             let capabilities = self.courier.capabilities().clone();
-            summary = self.core.summary(Utc::now().timestamp()).map(|summary| Summary { capabilities, ..summary });
+            summary =
+                self.core.summary(self.clock.now().timestamp()).map(|summary| Summary { capabilities, ..summary });
             summary = summary.filter(|new| uplink.summary.as_ref() != Some(new));
             summary.iter().for_each(|summary| self.metrics.record_load(&summary.load));
         }
@@ -165,7 +166,7 @@ impl Engine {
             Err(error) => return self.take_failure(&request, error),
         };
         if !self.health.meta_broker.swap(true, Ordering::Relaxed) {
-            tracing::info!(site = %self.name, "connected to {}", self.uplink.client.url());
+            tracing::info!(site = %self.name, "connected to {}", self.uplink.url);
             if response.acknowledged < self.uplink.last_event - self.uplink.outbox.len() as u64 {
                 self.report_everything_again();
             }
@@ -195,12 +196,9 @@ impl Engine {
         self.logs_were_lost(&request.logs);
         self.metrics.count_sync_failure();
         let uplink = &mut self.uplink;
-        let url = uplink.client.url().clone();
-        if !error.is_transient() {
-            if uplink.ready.is_some() {
-                return Err(error).with_context(|| format!("{url} does not accept the site {}", self.name));
-            }
-            uplink.client = uplink.access.client().unwrap_or_else(|_| uplink.client.clone());
+        let url = &uplink.url;
+        if !error.is_transient() && uplink.ready.is_some() {
+            return Err(error).with_context(|| format!("{url} does not accept the site {}", self.name));
         }
         self.health.meta_broker.store(false, Ordering::Relaxed);
         if uplink.retry.is_none() {

@@ -141,6 +141,14 @@ impl Courier {
     }
 }
 
+/// One that serves no VO, and so moves nothing.
+impl Default for Courier {
+    fn default() -> Self {
+        let (depots, capabilities, delivered) = (BTreeMap::new(), Arc::default(), mpsc::unbounded_channel());
+        Self { runtime: None, depots, capabilities, images: None, delivered }
+    }
+}
+
 impl Drop for Courier {
     fn drop(&mut self) {
         if let Some(runtime) = self.runtime.take() {

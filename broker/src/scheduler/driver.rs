@@ -12,13 +12,14 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
 use super::{BatchJob, Listed, LocalScheduler, SchedulerError, Snapshot};
+use crate::engine::SpoolFiles;
 
 /// Routine snapshots take at most this part of a scheduler's time, and those that are asked for four times as much.
 const DUTY: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
 pub enum Request {
-    Submit(BatchJob),
+    Submit(BatchJob, Arc<dyn SpoolFiles>),
     Cancel(Listed),
     Hear(AttemptId, Headway),
     /// Take a snapshot soon.
@@ -42,7 +43,7 @@ pub fn spawn(scheduler: Arc<dyn LocalScheduler>) -> (UnboundedSender<Request>, U
 struct Driver {
     scheduler: Arc<dyn LocalScheduler>,
     notices: UnboundedSender<Notice>,
-    backlog: VecDeque<BatchJob>,
+    backlog: VecDeque<(BatchJob, Arc<dyn SpoolFiles>)>,
     /// The bounds on the time of the next snapshot.
     soonest: Instant,
     latest: Instant,
@@ -60,7 +61,7 @@ impl Driver {
             tokio::select! {
                 biased;
                 request = inbox.recv() => match request {
-                    Some(Request::Submit(job)) => self.backlog.push_back(job),
+                    Some(Request::Submit(job, spool)) => self.backlog.push_back((job, spool)),
                     Some(Request::Cancel(job)) => self.cancel(job).await,
                     Some(Request::Hear(attempt, headway)) => scheduler.hear(attempt, headway),
                     Some(Request::Look) => self.latest = self.soonest,
@@ -86,9 +87,9 @@ impl Driver {
     }
 
     async fn submit_next(&mut self) {
-        let Some(job) = self.backlog.pop_front() else { return };
+        let Some((job, spool)) = self.backlog.pop_front() else { return };
         // It may have been withdrawn, or started by an earlier submission, while it waited here.
-        let is_wanted = !job.workplace.progress(job.attempt).is_ok_and(|progress| progress != Progress::Waiting);
+        let is_wanted = !spool.progress(job.attempt).is_ok_and(|progress| progress != Progress::Waiting);
         let outcome = if is_wanted { self.scheduler.submit(&job).await } else { Ok(()) };
         if let Err(SchedulerError::Unclear(_)) = outcome {
             self.doubt();

@@ -39,6 +39,7 @@ pub struct Changes {
 }
 
 /// An open attempt, new or changed.
+#[derive(Clone)]
 pub struct Opened {
     pub attempt: AttemptId,
     /// Left out once it is stored.
@@ -49,6 +50,7 @@ pub struct Opened {
 }
 
 /// An attempt that is over.
+#[derive(Clone)]
 pub struct Closed {
     pub attempt: AttemptId,
     /// Missing if the attempt was recalled before its offer came.
@@ -66,8 +68,7 @@ impl Changes {
 }
 
 impl Store {
-    /// Safe to repeat after an error. It also forgets the events before number `acknowledged`.
-    pub async fn commit(&mut self, changes: &Changes, acknowledged: u64) -> Result<()> {
+    pub(super) async fn write(&mut self, changes: &Changes, acknowledged: u64) -> Result<()> {
         let Changes { opened, closed, events } = changes;
         let mut connection = self.connect().await?;
         statement(COMMIT)

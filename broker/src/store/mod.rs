@@ -6,8 +6,10 @@ mod recovery;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
 use diesel::sql_types::Timestamptz;
 use diesel_async::{AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection};
+use gridmoot_api::name::SiteName;
 use gridmoot_platform::database::Database;
 
 pub use self::changes::{Changes, Closed, Opened};
@@ -16,6 +18,15 @@ pub use self::recovery::Recovered;
 /// The lock keeps a second broker out, and makes a new connection wait for the last words of an old one.
 /// The live tables hold few rows among many dead ones, so a scan that looks cheap to the planner is not.
 const SESSION: &str = "SET lock_timeout = '15s'; SELECT pg_advisory_lock(7470, 2); SET enable_seqscan = off";
+
+/// The store as the engine sees it.
+#[async_trait]
+pub trait Records: Send + Sync {
+    async fn recover(&mut self, name: &SiteName, history_rows: usize) -> Result<Recovered>;
+    /// Safe to repeat after an error. It also forgets the events before number `acknowledged`.
+    async fn commit(&mut self, changes: &Changes, acknowledged: u64) -> Result<()>;
+    async fn prune_history(&mut self) -> Result<()>;
+}
 
 pub struct Store {
     database: Database,
@@ -37,8 +48,19 @@ impl Store {
         connection.batch_execute(SESSION).await.context("another site broker is using this database")?;
         Ok(connection)
     }
+}
 
-    pub async fn prune_history(&mut self) -> Result<()> {
+#[async_trait]
+impl Records for Store {
+    async fn recover(&mut self, name: &SiteName, history_rows: usize) -> Result<Recovered> {
+        self.read(name, history_rows).await
+    }
+
+    async fn commit(&mut self, changes: &Changes, acknowledged: u64) -> Result<()> {
+        self.write(changes, acknowledged).await
+    }
+
+    async fn prune_history(&mut self) -> Result<()> {
         let Some(cutoff) = chrono::Utc::now().checked_sub_signed(chrono::Duration::from_std(self.keep_history)?) else {
             return Ok(());
         };

@@ -25,7 +25,7 @@ pub struct Recovered {
 }
 
 impl Store {
-    pub async fn recover(&mut self, name: &SiteName, history_rows: usize) -> Result<Recovered> {
+    pub(super) async fn read(&mut self, name: &SiteName, history_rows: usize) -> Result<Recovered> {
         let mut connection = self.connect().await?;
         statement("INSERT INTO site SELECT $1, $2 WHERE NOT EXISTS (SELECT FROM site)")
             .bind::<Text>(name.as_str())
