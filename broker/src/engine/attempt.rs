@@ -53,6 +53,8 @@ pub struct Submission {
     pub is_pending: bool,
     pub tries: u32,
     pub last_error: Option<String>,
+    /// Since when it has started, and been active in the scheduler.
+    pub running_since: Option<Instant>,
     /// Since when it has started, has no exit record, and is not active in the scheduler.
     pub missing_since: Option<Instant>,
 }

@@ -122,9 +122,9 @@ impl Engine {
     }
 
     fn next_wake(&self) -> Instant {
+        let until = |at: Timestamp| (at - self.clock.now()).to_std().ok().filter(|wait| !wait.is_zero());
         let core = self.core.next_wake().and_then(|at| Timestamp::from_timestamp(at, 0));
-        let core =
-            core.map(|at| Instant::now() + (at - self.clock.now()).to_std().unwrap_or(Duration::from_millis(100)));
+        let core = core.map(|at| Instant::now() + until(at).unwrap_or(Duration::from_millis(100)));
         [core, self.uplink.next_wake(self.shipping.due())].into_iter().flatten().fold(self.next_listing, Instant::min)
     }
 

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::attempt::End;
+use super::attempt::{Attempt, End};
 use crate::config::Config;
 use crate::scheduler::driver::{Notice, Request};
 use crate::scheduler::{Listed, SchedulerError, Snapshot, Standing};
@@ -25,7 +25,7 @@ const TRIES: u32 = 3;
 /// How long a runner gets to obey a cancel request before the scheduler is asked to remove it.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(10);
 /// How long past its walltime a job may be listed as running before the same happens.
-const OVERTIME_S: i64 = 600;
+const OVERTIME: Duration = Duration::from_secs(600);
 /// How long a runner gets to exit after its job has ended.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -131,9 +131,7 @@ impl Engine {
     fn check_active(&mut self, listed: &Listed) {
         let Some(attempt) = self.attempts.get_mut(&listed.attempt) else { return };
         attempt.submission.missing_since = None;
-        if attempt.cancelled_at.is_some_and(|at| at.elapsed() > CANCEL_PATIENCE)
-            || overtime_s(attempt, self.clock.now()) > OVERTIME_S
-        {
+        if attempt.cancelled_at.is_some_and(|at| at.elapsed() > CANCEL_PATIENCE) || is_overtime(attempt) {
             self.requests.push(Request::Cancel(listed.clone()));
         }
     }
@@ -175,9 +173,11 @@ impl Engine {
     }
 }
 
-fn overtime_s(attempt: &super::attempt::Attempt, now: gridmoot_api::Timestamp) -> i64 {
+/// It is timed here, because the start was dated by a node's clock, and this machine's may have been set since.
+fn is_overtime(attempt: &mut Attempt) -> bool {
     let spec = &attempt.offer.spec;
-    let walltime_s =
-        i64::from(spec.resources.walltime_s) + 2 * gridmoot_node::staging::allowance(spec).as_secs() as i64;
-    attempt.started_at.map_or(0, |at| (now - at).num_seconds() - walltime_s)
+    let walltime = Duration::from_secs(spec.resources.walltime_s.into());
+    let longest = walltime + 2 * gridmoot_node::staging::allowance(spec) + OVERTIME;
+    attempt.started_at.is_some()
+        && attempt.submission.running_since.get_or_insert_with(Instant::now).elapsed() > longest
 }
