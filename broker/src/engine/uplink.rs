@@ -177,9 +177,11 @@ impl Engine {
             "this site's state is older than what it has already reported: start it with an empty state folder and database"
         );
         uplink.retry = None;
+        // A late copy of an earlier call may have put an old summary in place of the last.
+        let was_idle = request.wait_ms > 0 && response.orders.is_empty();
         let is_new_session =
             uplink.cursor.replace(response.cursor).is_none_or(|old| old.session != response.cursor.session);
-        if request.summary.is_some() || is_new_session {
+        if request.summary.is_some() || is_new_session || was_idle {
             uplink.summary.clone_from(&request.summary);
         }
         if request.summary.is_some() {

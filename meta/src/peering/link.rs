@@ -137,6 +137,9 @@ impl Link<'_> {
         }
         if !orders.is_empty() {
             self.host.engine.call(Obey(Arc::new(PeerOrders { peer: self.name.clone(), orders }))).await?;
+        } else if request.wait_ms > 0 {
+            // A late copy of an earlier call may have put an old summary in place of the last.
+            self.summary = None;
         }
         if self.cursor.replace(cursor).is_none_or(|earlier| earlier.session != cursor.session) {
             tracing::info!(peer = %self.name, "joined as the site {}", self.peer.site);
