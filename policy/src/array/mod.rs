@@ -87,14 +87,16 @@ impl ArrayCore {
             }
             return self.core.handle(now, event);
         }
-        match event {
-            MetaEvent::Submitted(job) => array.job = Some(job),
-            MetaEvent::Restored { job, progress } if !progress.cancel_requested => array.job = Some(job),
-            _ => {
-                array.cancel_requested = true;
-                array.tally.cancelled += std::mem::take(&mut array.tally.waiting);
-                array.released.keys().for_each(|&job| self.core.handle(now, MetaEvent::Cancel { job }));
-            }
+        let (job, is_cancelled) = match event {
+            MetaEvent::Submitted(job) => (Some(job), false),
+            MetaEvent::Restored { job, progress } => (Some(job), progress.cancel_requested),
+            _ => (array.job.take(), true),
+        };
+        array.job = job;
+        if is_cancelled {
+            array.cancel_requested = true;
+            array.tally.cancelled += std::mem::take(&mut array.tally.waiting);
+            array.released.keys().for_each(|&job| self.core.handle(now, MetaEvent::Cancel { job }));
         }
     }
 
