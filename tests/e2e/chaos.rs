@@ -1,9 +1,10 @@
-//! Real processes under faults picked at random: brokers, databases and `slurmctld` are killed, links are cut and a
-//! disk fills. No job may be dropped, stuck or run twice.
+//! Real processes under faults picked at random: brokers, node agents, databases and `slurmctld` are killed, links are
+//! cut and a disk fills. No job may be dropped, stuck or run twice.
 //!
 //! `GRIDMOOT_CHAOS_JOBS` sets the number of jobs, and `GRIDMOOT_CHAOS_SEED` the order of the faults.
 
 use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 
 use crate::support::*;
 
-const JOBS_BETWEEN_FAULTS: usize = 30;
+const JOBS_BETWEEN_FAULTS: usize = 20;
 /// How long a cut or a full disk lasts.
 const OUTAGE: Duration = Duration::from_millis(1500);
 
@@ -30,6 +31,7 @@ enum Fault {
     MetaDatabase,
     SiteBroker(usize),
     SiteDatabase(&'static str),
+    Agent(usize),
     Controller,
     Link,
     Disk,
@@ -80,6 +82,32 @@ impl Drop for SmallDisk {
     }
 }
 
+/// A site whose jobs run on two node agents, which keep their files in `ground`.
+async fn site_with_agents(federation: &Federation, ground: &Path) -> (Process, Vec<Process>) {
+    // On an address of this process's own, nothing else can take the port while the broker restarts.
+    let own = Ipv4Addr::from_bits(Ipv4Addr::new(127, 64, 0, 0).to_bits() + std::process::id());
+    let address = TcpListener::bind((own, 0)).await.unwrap().local_addr().unwrap();
+    let url = format!("http://{address}");
+    let site = federation.add_site("lab", |site| _ = site.args(["--vo=demo", &format!("--nodes-listen={address}")]));
+    let site = site.await;
+    let start = |node: &str| {
+        let (mut add, token_file) = (gridmoot(&["cluster", "add", node]), federation.private(&format!("{node}.token")));
+        add.env("GRIDMOOT_SITE_URL", &url)
+            .env("GRIDMOOT_OPERATOR_TOKEN_FILE", federation.private("lab/operator.token"));
+        gridmoot_platform::config::write_secret(&token_file, &run(&mut add).ok()).unwrap();
+        let mut agent = gridmoot(&["node", "--site", &url, "--cpus=2"]);
+        agent.arg("--token-file").arg(token_file).arg("--dir").arg(ground.join(node));
+        Process::start(agent, &federation.private(&format!("{node}.log")))
+    };
+    let agents = ["a1", "a2"].map(start).into();
+    eventually("the agents have joined", async || {
+        let lab = federation.admin.sites().await.ok()?.sites.into_iter().find(|site| site.name.as_str() == "lab")?;
+        (lab.summary?.load.cpus == 4).then_some(())
+    })
+    .await;
+    (site, agents)
+}
+
 /// Kills the private PostgreSQL of the service whose state is in `state`, if it is running.
 fn kill_database(state: &Path) {
     let data = state.join("postgres").canonicalize().unwrap();
@@ -100,7 +128,10 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
     let (url, link) = relay(federation.member.url().authority().into()).await;
     std::os::unix::fs::symlink(disk.0.path(), federation.private("small")).unwrap();
     let builtin = |site: &mut Command| _ = site.args(["--vo=demo", "--scheduler=builtin", "--cpus=4"]);
+    let ground = folder(0o755);
+    let (lab, mut agents) = site_with_agents(&federation, ground.path()).await;
     let mut sites = [
+        lab,
         federation.add_site("small", builtin).await,
         federation.add_site_through(&url, "far", builtin).await,
         federation
@@ -117,7 +148,7 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
     let resume = || slurm.shell("scontrol update nodename=n1 state=resume || true");
     while ids.len() < count {
         let numbers = ids.len()..count.min(ids.len() + JOBS_BETWEEN_FAULTS);
-        let under_way = numbers.start.saturating_sub(2 * JOBS_BETWEEN_FAULTS);
+        let under_way = numbers.start.saturating_sub(3 * JOBS_BETWEEN_FAULTS);
         eventually("jobs make progress", async || (marks().lines().count() >= under_way).then_some(())).await;
         let submissions = futures_util::stream::iter(numbers).map(async |number| {
             let spec = shell(&format!("echo {number} >>{}; sleep 0.2; echo {number}", ledger.display()));
@@ -127,7 +158,10 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
 
         if deck.is_empty() {
             deck.extend([Fault::MetaBroker, Fault::MetaDatabase, Fault::Controller, Fault::Link, Fault::Disk]);
-            deck.extend((0..sites.len()).map(Fault::SiteBroker).chain(["small", "far"].map(Fault::SiteDatabase)));
+            deck.extend(
+                (0..sites.len()).map(Fault::SiteBroker).chain(["small", "far", "lab"].map(Fault::SiteDatabase)),
+            );
+            deck.extend((0..agents.len()).map(Fault::Agent));
             deck.shuffle(&mut random);
         }
         match deck.pop().unwrap() {
@@ -135,6 +169,7 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
             Fault::MetaDatabase => kill_database(&federation.private("gridmoot")),
             Fault::SiteBroker(site) => sites[site].restart(),
             Fault::SiteDatabase(site) => kill_database(&federation.private(site)),
+            Fault::Agent(agent) => agents[agent].restart(),
             Fault::Controller => slurm.control("crash"),
             Fault::Link => {
                 link.send_replace(false);
@@ -149,14 +184,14 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
         }
         resume();
         // As a service manager would, for a broker whose start met the next fault.
-        sites.iter_mut().for_each(Process::revive);
+        sites.iter_mut().chain(&mut agents).for_each(Process::revive);
     }
 
     let mut jobs = Vec::new();
     for &id in &ids {
         let over = async || {
             let job = member.wait(id, 2).await.ok().filter(|job| job.state.is_final());
-            job.is_none().then(|| (resume(), sites.iter_mut().for_each(Process::revive)));
+            job.is_none().then(|| (resume(), sites.iter_mut().chain(&mut agents).for_each(Process::revive)));
             job
         };
         jobs.push(eventually(&format!("{id} ends"), over).await);
