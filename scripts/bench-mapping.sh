@@ -1,9 +1,10 @@
 #!/bin/bash
 # Predicted against measured run times of real MPI programs, on eight nodes whose links have unlike delays.
 # Needs root and jq.   bench-mapping.sh GRIDMOOT [PATTERN...]
+# DELAYS gives the eight links' milliseconds, and FIRST_SEED other random mappings.
 set -euo pipefail
 
-NODES=8 RANKS=6 STEPS=25 MAPPINGS=12 DELAYS="2 12 3 8 16 4 10 6"
+NODES=8 RANKS=6 STEPS=25 MAPPINGS=12 DELAYS=${DELAYS:-2 12 3 8 16 4 10 6} FIRST_SEED=${FIRST_SEED:-1}
 testbed=$(dirname "$0")/../testbeds/nodes.sh
 gridmoot=$(realpath "$1")
 
@@ -43,6 +44,7 @@ done
 all_up() { "$gridmoot" cluster status --json | jq -e 'all(.nodes[]; .state == "up")'; }
 await all_up
 "$gridmoot" cluster calibrate >/dev/null
+"$gridmoot" cluster profile recorder "$LAB/recorder.so"
 
 # measure PATTERN [FLAG...]: runs the program as $LAB/ranks says.
 measure() {
@@ -50,12 +52,18 @@ measure() {
         "$LAB/patterns" "$1" $STEPS 2>>"$LAB/services.log"
 }
 
-# trial PATTERN KIND [MAP FLAG...]: prints one mapping's predicted and measured time.
+# A prediction allows for the traffic that the nodes last reported, which must not be the last trial's.
+is_quiet() { "$gridmoot" cluster status --json | jq -e 'all(.nodes[]; .load.network_bytes_per_s < 300000)'; }
+
+# trial PATTERN KIND [MAP FLAG...]: prints one mapping's measured time, and as predicted with and without the steps.
 trial() {
-    local predicted
-    predicted=$("$gridmoot" cluster map "$LAB/profile.json" --rankfile "$LAB/ranks" --json "${@:3}" | jq .predicted_s)
-    measure "$1" | jq -c --arg pattern "$1" --arg kind "$2" --argjson predicted "$predicted" \
-        '{$pattern, $kind, hosts: (.hosts | join(",")), $predicted, measured: .elapsed_s}'
+    local on replayed summed
+    await is_quiet
+    read -r on replayed < <("$gridmoot" cluster map "$LAB/profile.json" --rankfile "$LAB/ranks" --json "${@:3}" |
+        jq -r '"\([.ranks[].node] | join(",")) \(.predicted_s)"')
+    summed=$("$gridmoot" cluster map "$LAB/counts.json" --on "$on" --json | jq .predicted_s)
+    measure "$1" | jq -c --arg pattern "$1" --arg kind "$2" --argjson replayed "$replayed" --argjson summed "$summed" \
+        '{$pattern, $kind, hosts: (.hosts | join(",")), $replayed, $summed, measured: .elapsed_s}'
 }
 
 # The same seed gives the same nodes in every run.
@@ -67,17 +75,18 @@ patterns=("${@:2}")
 [ ${#patterns[@]} != 0 ] || patterns=(halo farm reduce)
 for pattern in "${patterns[@]}"; do
     for ((rank = 0; rank < RANKS; rank++)); do echo "rank $rank=10.77.0.$((rank + 1)) slot=0"; done >"$LAB/ranks"
-    measure "$pattern" --mca pml_monitoring_enable 1 --mca pml_monitoring_enable_output 1 >"$LAB/profiled.log"
-    read -r compute blocked < <(grep '^{' "$LAB/profiled.log" | jq -r '"\(.compute_s) \(.elapsed_s - .compute_s)"')
-    "$gridmoot" cluster profile import "$LAB/profiled.log" --on "$(seq -s, -f n%g $RANKS)" \
-        --compute "$(printf %.4fs "$compute")" --blocked "$(printf %.4fs "$blocked")" >"$LAB/profile.json"
+    measure "$pattern" -x LD_PRELOAD="$LAB/recorder.so" >"$LAB/profiled.log"
+    "$gridmoot" cluster profile import "$LAB/profiled.log" >"$LAB/profile.json"
+    jq 'del(.steps)' "$LAB/profile.json" >"$LAB/counts.json"
     {
         trial "$pattern" chosen
-        for seed in $(seq $MAPPINGS); do trial "$pattern" random --on "$(random_nodes "$seed")"; done
+        for seed in $(seq "$FIRST_SEED" $((FIRST_SEED + MAPPINGS - 1))); do
+            trial "$pattern" random --on "$(random_nodes "$seed")"
+        done
     } | tee "$LAB/trials"
     jq -sc 'def mean: add / length; def percent: . * 1000 | round / 10;
-        map((.predicted - .measured | fabs) / .measured) as $errors | (.[1:] | map(.measured) | mean) as $random |
-        {pattern: .[0].pattern, mean_error_percent: ($errors | mean | percent),
-         worst_error_percent: ($errors | max | percent), time_saved_percent: (1 - .[0].measured / $random | percent)}' \
+        def errors(predicted): map((predicted / .measured - 1) | fabs) | {mean: (mean | percent), worst: (max | percent)};
+        {pattern: .[0].pattern, replayed_error_percent: errors(.replayed), summed_error_percent: errors(.summed),
+         time_saved_percent: (1 - .[0].measured / (.[1:] | map(.measured) | mean) | percent)}' \
         "$LAB/trials"
 done

@@ -47,7 +47,7 @@ up() {
     [ ${#delays[@]} = 0 ] || need_apt /usr/bin/wirefilter vde-switch vde-wirefilter
     mkdir "$DIR/bin"
     : >"$DIR/env"
-    mpicc -O2 -Wall -Wextra -Werror -o "$DIR/patterns" "$(dirname "$0")/mpi/patterns.c"
+    mpicc -O2 -Wall -Wextra -Werror -rdynamic -o "$DIR/patterns" "$(dirname "$0")/mpi/patterns.c"
     machine hub
     on hub ip link add switch address 02:77:00:00:00:fe up type bridge
     on hub ip address add 10.77.0.254/24 dev switch

@@ -1,11 +1,13 @@
 //! `gridmoot cluster profile`: makes application profiles, and gives them to the scheduler.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gridmoot_api::cluster::Change;
 use gridmoot_api::cluster::profile::{MAX_PROCESSES, ProcessTimes, Profile, monitored_messages};
+use gridmoot_api::cluster::recording::recorded_profile;
 use gridmoot_api::name::NodeName;
 use gridmoot_platform::config::read_text;
 
@@ -14,18 +16,23 @@ use crate::output;
 /// Make application profiles, and give them to the scheduler
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Print a profile, as JSON, from the output of Open MPI's monitoring
+    /// Build the library that records an Open MPI program's messages, with this machine's `mpicc`
+    Recorder {
+        /// Where to write it. Every node needs it under one path
+        library: PathBuf,
+    },
+    /// Print a profile, as JSON, from the output of the recorder or of Open MPI's monitoring
     Import {
-        /// The .prof files of one run, or a log that holds their lines
+        /// One run's log, or its .prof files
         #[arg(required = true)]
         files: Vec<PathBuf>,
         /// How long each process computed, which the monitoring does not say
-        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "0s")]
-        compute: Duration,
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        compute: Option<Duration>,
         /// How long each process waited in communication [default: the whole latency of each message]
         #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, requires = "on")]
         blocked: Option<Duration>,
-        /// The node that each rank ran on
+        /// The node that each rank ran on [default: as recorded]
         #[arg(long, value_name = "NODES", value_delimiter = ',')]
         on: Vec<NodeName>,
     },
@@ -40,28 +47,48 @@ impl Command {
         match self {
             Self::Set { app, file } => change(Change::Profile { app, profile: Some(read(&file)?) }).await,
             Self::Unset { app } => change(Change::Profile { app, profile: None }).await,
+            Self::Recorder { library } => build_recorder(&library),
             Self::Import { files, compute, blocked, on } => {
-                let texts = files.iter().map(|file| read_text(file)).collect::<Result<Vec<_>>>()?;
-                let messages: Vec<_> = texts.iter().flat_map(|text| monitored_messages(text)).collect();
-                let last = messages.iter().map(|flow| flow.from.max(flow.to)).max();
-                let last = last.context(
-                    "found no messages: run with `--mca pml_monitoring_enable 1 --mca pml_monitoring_enable_output 1`",
-                )?;
-                ensure!(on.is_empty() || on.len() > last, "--on names {} nodes, but there is a rank {last}", on.len());
-                let times = |rank: usize| ProcessTimes {
-                    node: on.get(rank).cloned(),
-                    compute_s: compute.as_secs_f64(),
-                    blocked_s: blocked.map(|time| time.as_secs_f64()),
-                };
-                let profile = Profile {
-                    processes: (0..on.len().max(last.min(MAX_PROCESSES) + 1)).map(times).collect(),
-                    messages,
-                };
+                let text = files.iter().map(|file| read_text(file)).collect::<Result<Vec<_>>>()?.join("\n");
+                let mut profile = recorded_profile(&text)?.map_or_else(|| monitored_profile(&text, on.len()), Ok)?;
+                let size = profile.processes.len();
+                ensure!(on.is_empty() || on.len() == size, "--on names {} nodes for {size} ranks", on.len());
+                for (rank, process) in profile.processes.iter_mut().enumerate() {
+                    process.node = on.get(rank).cloned().or(process.node.take());
+                    process.compute_s = compute.map_or(process.compute_s, |time| time.as_secs_f64());
+                    let blocked_s = blocked.map(|time| time.as_secs_f64()).or(process.blocked_s);
+                    process.blocked_s = blocked_s.filter(|_| process.node.is_some());
+                }
                 profile.validate()?;
                 output::line(serde_json::to_string_pretty(&profile)?)
             }
         }
     }
+}
+
+/// The monitoring does not name a process that passed no message, so there may be more: `least_size`.
+fn monitored_profile(text: &str, least_size: usize) -> Result<Profile> {
+    let messages = monitored_messages(text);
+    let last = messages.iter().map(|flow| flow.from.max(flow.to)).max().context(
+        "found no messages: run with `-x LD_PRELOAD=LIBRARY` from `gridmoot cluster profile recorder`, \
+         or with `--mca pml_monitoring_enable 1 --mca pml_monitoring_enable_output 1`",
+    )?;
+    let processes = vec![ProcessTimes::default(); least_size.max(last.min(MAX_PROCESSES) + 1)];
+    Ok(Profile { processes, messages, steps: Vec::new() })
+}
+
+/// It reaches into Open MPI, so it must be built against the one that programs use.
+fn build_recorder(library: &Path) -> Result<()> {
+    let mut source = tempfile::Builder::new().suffix(".c").tempfile()?;
+    source.write_all(include_bytes!("recorder.c"))?;
+    let mut compiler = std::process::Command::new("mpicc");
+    let status = compiler.args(["-O2", "-Wall", "-shared", "-fPIC", "-o"]).args([library, source.path()]).status();
+    ensure!(
+        status.context("cannot run mpicc, which Debian has in libopenmpi-dev")?.success(),
+        "cannot build {}: it takes Open MPI 4 with its internal headers, as in Debian's libopenmpi-dev",
+        library.display()
+    );
+    Ok(())
 }
 
 pub fn read(file: &Path) -> Result<Profile> {

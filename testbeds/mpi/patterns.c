@@ -1,8 +1,11 @@
-/* Three common shapes of MPI program, for testing co-allocation and measuring mappings.
+/* Common shapes of MPI program, for testing co-allocation and measuring mappings.
  *
  *   patterns halo STEPS     heat flows round a ring; neighbours swap edge cells by blocking sends
  *   patterns farm STEPS     rank 0 hands a task to each worker in turn, and waits for its result
  *   patterns reduce STEPS   each step ends in a global sum, as in an iterative solver
+ *   patterns token STEPS    one message goes round a ring, and each rank works while it holds it
+ *   patterns shuffle STEPS  a broadcast from each rank in turn, then all send a block to all, as in a parallel FFT
+ *   patterns swap STEPS     neighbours on a ring swap 96 KiB by non-blocking calls
  *
  * Rank 0 prints one line of JSON: each rank's host, the result, and the times of the slowest rank.
  */
@@ -10,11 +13,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { CELLS = 4096 };
 
 static int rank, size;
 static double cells[CELLS + 2], compute_s;
+
+/* Under mpi_yield_when_idle a waiting rank calls this. The testbed's nodes share a few cores, and a rank that only
+ * yields loses its core for milliseconds to whatever else runs there. One that sleeps is woken promptly. */
+int sched_yield(void) { return usleep(100); }
 
 static double relax(void) {
     double began = MPI_Wtime(), left = cells[0], sum = 0;
@@ -70,8 +78,38 @@ static void reduce(void) {
     cells[0] = sum / CELLS / size;
 }
 
+static void token(void) {
+    if (rank > 0) cells[0] = receive_from(rank - 1);
+    send_to((rank + 1) % size, relax() / CELLS);
+    if (rank == 0) cells[0] = receive_from(size - 1);
+}
+
+static void shuffle(void) {
+    static int turn;
+    MPI_Bcast(cells, 1, MPI_DOUBLE, turn++ % size, MPI_COMM_WORLD);
+    static double blocks[CELLS];
+    MPI_Alltoall(cells + 1, 128, MPI_DOUBLE, blocks, 128, MPI_DOUBLE, MPI_COMM_WORLD);
+    cells[CELLS + 1] = blocks[0];
+    relax();
+}
+
+static void swap(void) {
+    enum { FACE = 3 * CELLS };
+    static double mine[FACE], theirs[2][FACE];
+    MPI_Request requests[4];
+    for (int side = 0; side < 2; side++) {
+        int peer = (rank + (side ? 1 : size - 1)) % size;
+        MPI_Irecv(theirs[side], FACE, MPI_DOUBLE, peer, 0, MPI_COMM_WORLD, &requests[side]);
+        MPI_Isend(mine, FACE, MPI_DOUBLE, peer, 0, MPI_COMM_WORLD, &requests[2 + side]);
+    }
+    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+    mine[0] = relax() / CELLS;
+    cells[0] = theirs[0][0], cells[CELLS + 1] = theirs[1][0];
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
+    MPI_Pcontrol(0);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     const char *name = argc == 3 ? argv[1] : "";
@@ -79,18 +117,23 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "halo") && size % 2 == 0) step = halo;
     if (!strcmp(name, "farm")) step = farm;
     if (!strcmp(name, "reduce")) step = reduce;
+    if (!strcmp(name, "token") && size > 1) step = token;
+    if (!strcmp(name, "shuffle") && size <= CELLS / 128) step = shuffle;
+    if (!strcmp(name, "swap")) step = swap;
     if (!step) {
-        fprintf(stderr, "usage: patterns halo|farm|reduce STEPS   (halo needs an even number of ranks)\n");
+        fprintf(stderr, "usage: patterns PATTERN STEPS   (halo needs an even number of ranks, and shuffle at most 32)\n");
         return MPI_Abort(MPI_COMM_WORLD, 2);
     }
     for (int i = 0; i < CELLS + 2; i++) cells[i] = rank;
 
-    /* The first step opens the connections, and is not timed. */
+    /* The first step opens the connections, and is neither timed nor recorded. */
     step();
     MPI_Barrier(MPI_COMM_WORLD);
     compute_s = 0;
     double began = MPI_Wtime();
+    MPI_Pcontrol(1);
     for (int left = atoi(argv[2]); left > 0; left--) step();
+    MPI_Pcontrol(0);
     double mine[2] = {MPI_Wtime() - began, compute_s}, most[2], heat = relax() / CELLS, total;
 
     char host[MPI_MAX_PROCESSOR_NAME], (*hosts)[MPI_MAX_PROCESSOR_NAME] = calloc(size, sizeof host);

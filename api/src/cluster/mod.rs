@@ -3,6 +3,7 @@
 #[cfg(feature = "client")]
 mod client;
 pub mod profile;
+pub mod recording;
 
 use std::net::IpAddr;
 

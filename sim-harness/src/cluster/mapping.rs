@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use gridmoot_api::cluster::profile::{Flow, ProcessTimes, Profile};
+use gridmoot_api::cluster::profile::{Flow, MAX_STEPS, ProcessTimes, Profile, Step};
 use gridmoot_policy::cluster::mapping::{Host, Link, Model, Network, calibration_rounds};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -21,7 +21,8 @@ pub struct MappingTrial {
     pub search_s: f64,
 }
 
-/// Each process talks to its four neighbours on a square grid, or with `all_to_all` to every other.
+/// Each process talks to its four neighbours on a square grid, or with `all_to_all` to every other. The profile has
+/// as many steps as one may.
 /// `None` if the nodes are too few.
 pub fn try_mapping(processes: usize, nodes: usize, all_to_all: bool, seed: u64) -> Option<MappingTrial> {
     let mut rng = Pcg64Mcg::seed_from_u64(seed);
@@ -48,9 +49,14 @@ pub fn try_mapping(processes: usize, nodes: usize, all_to_all: bool, seed: u64) 
     };
     let count = if all_to_all { 400_000 / processes as u64 } else { 100_000 };
     let flows = |from| peers(from).into_iter().map(move |to| Flow { from, to, count, bytes: count * 1_000 });
+    let messages: Vec<Flow> = (0..processes).flat_map(flows).collect();
+    let send = |flow: &Flow| Step { rank: flow.from, compute_s: 1e-4, peer: flow.to, sent: Some(1_000) };
+    let receive = |flow: &Flow| Step { rank: flow.to, compute_s: 0.0, peer: flow.from, sent: None };
+    let round = messages.iter().map(send).chain(messages.iter().map(receive));
     let profile = Profile {
         processes: vec![ProcessTimes { compute_s: 20.0, ..Default::default() }; processes],
-        messages: (0..processes).flat_map(flows).collect(),
+        steps: round.cycle().take(MAX_STEPS).collect(),
+        messages,
     };
 
     let began = Instant::now();

@@ -11,6 +11,9 @@ use crate::cluster::NodeIndex;
 const MOST_EFFORT: usize = 24_000_000;
 /// A smaller problem gets this much for each pairing of a process with a node.
 const EFFORT_PER_CHOICE: usize = 4_000;
+/// The effort for whole predictions once it has cooled, and the most moves that it then tries for each such pairing.
+const MOST_REFINING: usize = 8_000_000;
+const REFINING_PER_CHOICE: usize = 100;
 /// Steps of cooling.
 const STAGES: usize = 50;
 /// The temperature of the first and the last stage, as shares of one process's mean energy.
@@ -30,20 +33,22 @@ impl Model<'_> {
         let firsts = usable.sample(&mut rng, FIRST_TRIES).map(compact);
         let mut best = firsts.map(|mapping| (self.predict(&mapping), mapping)).min_by(|a, b| a.0.total_cmp(&b.0))?;
 
-        let effort = MOST_EFFORT.min(EFFORT_PER_CHOICE * self.processes.len() * usable.len());
+        let choices = self.processes.len() * usable.len();
+        let effort = MOST_EFFORT.min(EFFORT_PER_CHOICE * choices);
         let mut walk = Walk::new(self, best.1.clone(), usable, per_node.is_some(), rng);
         for stage in 0..STAGES {
-            let cooling = (TEMPERATURES.1 / TEMPERATURES.0).powf(stage as f64 / (STAGES - 1) as f64);
+            let warmth = warmth(stage as f64 / (STAGES - 1) as f64);
             let mean_energy = walk.times.iter().map(|&time| energy(time)).sum::<f64>() / walk.times.len() as f64;
             while walk.effort < effort / STAGES * (stage + 1) {
-                walk.step(mean_energy * TEMPERATURES.0 * cooling);
+                walk.step(mean_energy * warmth);
             }
             let time = self.predict(&walk.mapping);
             if time < best.0 {
                 best = (time, walk.mapping.clone());
             }
         }
-        Some(best.1)
+        let walk = Walk::new(self, best.1, walk.usable, walk.whole_nodes, walk.rng);
+        Some(walk.refine((MOST_REFINING / self.prediction_effort()).min(REFINING_PER_CHOICE * choices)))
     }
 
     /// Fills nodes in a random order, as a scheduler that knows nothing of the network might.
@@ -51,6 +56,11 @@ impl Model<'_> {
         let mut nodes = self.usable(per_node)?;
         nodes.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
         Some(self.fill(nodes, per_node))
+    }
+
+    fn prediction_effort(&self) -> usize {
+        let edges = || self.processes.iter().map(|process| process.edges.len()).sum();
+        self.processes.len() + self.replay.as_ref().map_or_else(edges, |replay| replay.len())
     }
 
     fn usable(&self, per_node: Option<u32>) -> Option<Vec<NodeIndex>> {
@@ -68,6 +78,11 @@ impl Model<'_> {
 /// The slowest process alone decides the time, which gives a search no slope. A sum of high powers has one.
 fn energy(time: f64) -> f64 {
     time.powi(6)
+}
+
+/// The temperature as a share, when this much of the cooling is done.
+fn warmth(done: f64) -> f64 {
+    TEMPERATURES.0 * (TEMPERATURES.1 / TEMPERATURES.0).powf(done)
 }
 
 /// A mapping that changes move by move, with each process's time kept up to date.
@@ -107,6 +122,30 @@ impl<'a> Walk<'a> {
     fn step(&mut self, temperature: f64) {
         // Drawing a move costs about as much as this many latencies.
         self.effort += 8;
+        let rise = self.make_a_move();
+        self.settle(rise, temperature);
+    }
+
+    /// Goes on by the predicted time itself, which costs far more for each move. Returns the best mapping seen.
+    fn refine(mut self, moves: usize) -> Vec<NodeIndex> {
+        let mut present = self.model.predict(&self.mapping);
+        let mut best = (present, self.mapping.clone());
+        for made in 0..moves {
+            self.make_a_move();
+            let time = if self.moves.is_empty() { present } else { self.model.predict(&self.mapping) };
+            let temperature = present / (self.mapping.len() as f64).sqrt() * warmth(made as f64 / moves as f64);
+            if self.settle(time - present, temperature) {
+                present = time;
+            }
+            if time < best.0 {
+                best = (time, self.mapping.clone());
+            }
+        }
+        best.1
+    }
+
+    /// Returns the rise in energy.
+    fn make_a_move(&mut self) -> f64 {
         self.propose();
         self.undo.clear();
         let mut rise = 0.0;
@@ -115,7 +154,13 @@ impl<'a> Walk<'a> {
             self.moves[index].1 = self.mapping[rank];
             rise += self.relocate(rank, to);
         }
-        if rise <= 0.0 || self.rng.random::<f64>() < (-rise / temperature).exp() {
+        rise
+    }
+
+    /// Keeps the move in hand, or takes it back and returns false.
+    fn settle(&mut self, rise: f64, temperature: f64) -> bool {
+        let is_kept = rise <= 0.0 || self.rng.random::<f64>() < (-rise / temperature).exp();
+        if is_kept {
             for &(rank, from) in &self.moves {
                 self.ranks_on[from].retain(|&other| other != rank);
                 self.ranks_on[self.mapping[rank]].push(rank);
@@ -124,6 +169,7 @@ impl<'a> Walk<'a> {
             self.moves.iter().for_each(|&(rank, from)| self.mapping[rank] = from);
             self.undo.iter().rev().for_each(|&(rank, time)| self.times[rank] = time);
         }
+        is_kept
     }
 
     /// Draws one of three moves: a process takes a free slot, two processes trade places, or two nodes trade all theirs.

@@ -1,14 +1,17 @@
 //! Which node each process of a parallel program should run on, after CBES (Katramatos and Chapin).
-//! A mapping's time is that of its slowest process: its computing, plus the latencies of its messages.
+//! A mapping's time is that of its slowest process: its computing, plus the latencies of its messages. Where the
+//! profile has the order of the messages, a replay gives the time, and those sums only guide the search.
 
 mod anneal;
 mod network;
+mod replay;
 #[cfg(test)]
 mod tests;
 
 use gridmoot_api::cluster::profile::Profile;
 
 pub use self::network::{Link, Network, calibration_rounds};
+use self::replay::Replay;
 use super::NodeIndex;
 
 /// A node as it is at this moment. These few numbers are all that a refresh has to fetch.
@@ -26,6 +29,16 @@ pub struct Host {
 impl Host {
     pub fn idle(speed: f64, slots: u32) -> Self {
         Self { speed, cpu_available: 1.0, traffic: 0.0, slots }
+    }
+
+    /// The work that a new process would do in a second.
+    fn rate(&self) -> f64 {
+        self.speed * self.cpu_available
+    }
+
+    #[inline]
+    fn traffic_between(hosts: &[Self], a: NodeIndex, b: NodeIndex) -> f64 {
+        if a == b { 0.0 } else { hosts[a].traffic.max(hosts[b].traffic) }
     }
 }
 
@@ -50,6 +63,7 @@ pub struct Model<'a> {
     network: &'a Network,
     hosts: &'a [Host],
     processes: Vec<Process>,
+    replay: Option<Replay>,
 }
 
 impl<'a> Model<'a> {
@@ -88,23 +102,37 @@ impl<'a> Model<'a> {
                 edges,
             }
         };
-        Self { network, hosts, processes: edges.into_iter().enumerate().map(process).collect() }
+        let processes: Vec<Process> = edges.into_iter().enumerate().map(process).collect();
+
+        let mut replay = Replay::new(profile, &processes.iter().map(|process| process.work).collect::<Vec<_>>());
+        let elapsed = profile.processes.iter().filter_map(|times| Some(times.compute_s + times.blocked_s?));
+        // A run on one node says nothing of the network.
+        let spread_on = profiled_on.filter(|nodes| nodes.iter().any(|&node| node != nodes[0]));
+        if let (Some(replay), Some(nodes), Some(elapsed_s)) = (&mut replay, spread_on, elapsed.reduce(f64::max)) {
+            replay.anchor(network, hosts, nodes, elapsed_s);
+        }
+        Self { network, hosts, processes, replay }
     }
 
     /// The program's run time in seconds.
     pub fn predict(&self, mapping: &[NodeIndex]) -> f64 {
-        (0..self.processes.len()).map(|rank| self.process_time(rank, mapping)).fold(0.0, f64::max)
+        let ranks = 0..self.processes.len();
+        let Some(replay) = &self.replay else {
+            return ranks.map(|rank| self.process_time(rank, mapping)).fold(0.0, f64::max);
+        };
+        // A process that passes no message has no steps.
+        let computing = ranks.map(|rank| self.processes[rank].work / self.hosts[mapping[rank]].rate());
+        computing.fold(replay.time(self.network, self.hosts, mapping), f64::max)
     }
 
     fn process_time(&self, rank: usize, mapping: &[NodeIndex]) -> f64 {
         let (process, node) = (&self.processes[rank], mapping[rank]);
         let waits: f64 = process.edges.iter().map(|edge| self.edge_time(edge, node, mapping[edge.peer])).sum();
-        process.work / (self.hosts[node].speed * self.hosts[node].cpu_available) + process.blocking * waits
+        process.work / self.hosts[node].rate() + process.blocking * waits
     }
 
     #[inline]
     fn edge_time(&self, edge: &Edge, a: NodeIndex, b: NodeIndex) -> f64 {
-        let traffic = if a == b { 0.0 } else { self.hosts[a].traffic.max(self.hosts[b].traffic) };
-        self.network.link(a, b).time(edge.messages, edge.bytes, traffic)
+        self.network.link(a, b).time(edge.messages, edge.bytes, Host::traffic_between(self.hosts, a, b))
     }
 }
