@@ -121,6 +121,7 @@ pub struct BuiltinConfig {
     pub cpus: Option<u32>,
     #[serde(deserialize_with = "binary_size")]
     pub memory: Option<ByteSize>,
+    pub gpus: u32,
     pub placement: Placement,
 }
 

@@ -5,6 +5,7 @@ pub mod account;
 pub mod affinity;
 pub mod agent;
 pub mod executor;
+pub mod gpus;
 pub mod hardware;
 pub mod image;
 mod processes;

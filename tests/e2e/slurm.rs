@@ -54,6 +54,8 @@ async fn jobs_go_to_the_cluster_that_local_users_leave_free() {
         folder = job_folder.split("/demo/").next().unwrap().into();
     }
 
+    crate::cluster::malleable::a_report_moves_the_end_that_the_meta_broker_expects(&federation).await;
+
     // The state folder is closed to `nobody`, so the jobs ran in a borrowed one, which goes with the broker.
     assert!(folder.starts_with("/var/tmp/") && broker.log().contains(&folder), "{folder}");
     assert!(broker.terminate().success());

@@ -70,14 +70,15 @@ impl Cluster {
         let tasks = state.members[node].tasks.iter_mut().filter_map(|pending| pending.send()).collect();
         let assignment = |&attempt| {
             let (work, running) = (&state.work[&attempt], &state.head.scheduler.running()[&attempt]);
-            let command = (work.seats[0] == node).then_some(attempt);
-            let asked = || work.batch.workplace.is_cancelled(attempt).then_some(Stop::Ask);
+            let own = (work.seats[0] == node || work.launches.is_staging_on(node)).then_some(attempt);
+            let asked = || (work.is_ending || work.batch.workplace.is_cancelled(attempt)).then_some(Stop::Ask);
             Assignment {
                 attempt,
                 vo: work.batch.vo.clone(),
                 cpus: running.cpus,
                 malleable: running.job.is_malleable(),
-                runs: command.into_iter().chain(work.launches.running_on(node)).collect(),
+                gpus: work.batch.resources.gpus,
+                runs: own.into_iter().chain(work.launches.ready_on(node)).collect(),
                 stop: work.must_die.then_some(Stop::Kill).or_else(asked),
             }
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use actix_web::http::StatusCode;
 use chrono::Utc;
-use gridmoot_api::ending::Ending;
+use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::LogChunk;
 use gridmoot_node::agent::protocol::{Claim, End, FIRST_LAUNCH, Gang};
@@ -31,6 +31,11 @@ impl RunOn {
     fn is_launch(self) -> bool {
         self.id.number >= FIRST_LAUNCH
     }
+
+    /// Whether it is the job's own command, and neither a launch nor the staging for one.
+    fn is_command_of(self, work: &Work) -> bool {
+        !self.is_launch() && work.seats[0] == self.node
+    }
 }
 
 impl State {
@@ -38,7 +43,7 @@ impl State {
     fn work_of(&mut self, run: RunOn) -> Result<&mut Work, HttpError> {
         let has_it = |work: &Work| match run.is_launch() {
             true => work.launches.running_on(run.node).any(|id| id == run.id),
-            false => work.batch.attempt == run.id && work.seats[0] == run.node,
+            false => work.batch.attempt == run.id && (run.is_command_of(work) || work.launches.is_staging_on(run.node)),
         };
         let attempts = self.members[run.node].jobs.range(AttemptId { number: 0, ..run.id }..=run.id);
         let attempt = attempts.copied().find(|attempt| has_it(&self.work[attempt]));
@@ -60,8 +65,8 @@ impl Cluster {
                 return Err(HttpError::new(StatusCode::CONFLICT, "another agent has taken this node's place"));
             }
             let work = state.work_of(run)?;
-            if let Some(ticket) = work.launches.ticket(run.id, &work.ticket) {
-                return Ok(Claim { ticket, gang: None });
+            if !run.is_command_of(work) {
+                return Ok(Claim { ticket: work.launches.ticket(run.id, &work.ticket), gang: None });
             }
             work.is_claimed = true;
             let work = &state.work[&run.id];
@@ -99,17 +104,26 @@ impl Cluster {
         let workplace = self.workplace_of(run)?;
         let name = self.state().members[run.node].record.name.clone();
         let on_node = |cause| format!("on the node {name}: {cause}");
-        if run.is_launch() {
-            let ending = match end {
-                End::Recorded(record) => record.ending,
-                End::Unrecorded { cause } => Ending::Lost { message: on_node(cause) },
+        if !run.is_command_of(self.state().work_of(run)?) {
+            let (ending, usage) = match end {
+                End::Recorded(record) => (record.ending, record.usage),
+                End::Unrecorded { cause } => (Ending::Lost { message: on_node(cause) }, Usage::default()),
             };
-            self.state().work_of(run)?.launches.end(run.id, ending);
+            let mut state = self.state();
+            let launches = &mut state.work_of(run)?.launches;
+            if run.is_launch() {
+                launches.end(run.id, ending, usage);
+            } else {
+                launches.end_staging(run.node, ending);
+                state.members[run.node].news.notify_one();
+            }
             return Ok(());
         }
         match end {
             End::Unrecorded { cause } => self.give_up(run.id, &on_node(cause)).await,
-            End::Recorded(record) => {
+            End::Recorded(mut record) => {
+                self.wind_up_launches(run.id).await;
+                record.usage = self.state().work_of(run)?.launches.and_usage_of(record.usage);
                 workplace.write(run.id, Part::Exit, json(&record).as_bytes()).map_err(spool_failure)?;
                 self.retire(run.id, record.ending == Ending::Exited { code: 0 }).await
             }

@@ -50,12 +50,22 @@ pub struct Work {
     /// Its ticket may have left, so it cannot be placed again.
     pub is_claimed: bool,
     pub must_die: bool,
+    /// Its command is over, and what it launched is being stopped.
+    pub is_ending: bool,
     pub launches: Launches,
 }
 
 impl Work {
     fn new(batch: BatchJob, ticket: Ticket) -> Self {
-        Self { batch, ticket, seats: Vec::new(), is_claimed: false, must_die: false, launches: Launches::default() }
+        Self {
+            batch,
+            ticket,
+            seats: Vec::new(),
+            is_claimed: false,
+            must_die: false,
+            is_ending: false,
+            launches: Launches::default(),
+        }
     }
 
     fn job(&self, submitted: Time) -> Job {

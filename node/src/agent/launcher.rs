@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use gridmoot_api::client::Client;
 use gridmoot_api::ending::Ending;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogStream;
+use gridmoot_api::spec::JobSpec;
 use uuid::Uuid;
 
 use super::Shared;
@@ -57,6 +59,13 @@ pub(super) async fn equip(
         env.entry(name.into()).or_insert(value);
     }
     Ok(())
+}
+
+/// Has a launched command run in the job's folder on this node, as one run by `ssh` does in its home.
+pub(super) fn enter(folder: &Path, launched: &mut JobSpec) {
+    let folder = folder.display().to_string();
+    launched.command.splice(..0, ["/bin/sh", "-c", r#"cd "$0" && exec "$@""#, &folder].map(String::from));
+    launched.env.entry("HOME".into()).or_insert(folder);
 }
 
 /// Has a shell on another of the calling job's nodes run `words`, as `ssh` would, and copies its output here.

@@ -34,6 +34,7 @@ use self::uplink::Uplink;
 pub use self::uplink::explain;
 use crate::affinity::{Pinner, Share};
 use crate::executor::Executor;
+use crate::gpus::Gpus;
 use crate::spool::Workplace;
 
 /// How long a run that the broker no longer lists gets to end by itself.
@@ -70,6 +71,7 @@ struct Shared {
 struct Agent {
     shared: Arc<Shared>,
     pinner: Pinner,
+    gpus: Gpus,
     workplaces: BTreeMap<VoName, Arc<Workplace>>,
     runs: HashMap<AttemptId, Held>,
 }
@@ -100,7 +102,7 @@ pub async fn run(config: Config) -> Result<()> {
     let runs = folder.marks()?.into_iter().map(held).collect();
     let pinner = Pinner::new(executor.clone());
     let shared = Arc::new(Shared { uplink: Uplink::new(config.site), folder, machine, executor, departures: bell });
-    Agent { shared, pinner, workplaces: BTreeMap::new(), runs }.serve().await
+    Agent { shared, pinner, gpus: Gpus::new(config.gpus), workplaces: BTreeMap::new(), runs }.serve().await
 }
 
 impl Agent {
@@ -119,8 +121,8 @@ impl Agent {
                 Some(trouble) => tracing::error!(node = %orders.node, "cannot run jobs: {trouble}"),
                 None => tracing::info!(node = %orders.node, "ready for jobs"),
             }
-            orders.jobs.iter().for_each(|job| self.carry_out(job, &orders));
             self.drop_unlisted(&orders.jobs);
+            orders.jobs.iter().for_each(|job| self.carry_out(job, &orders));
             let shares = orders.jobs.iter().map(|job| Share {
                 job: job.attempt,
                 runs: job.runs.clone(),
@@ -140,6 +142,9 @@ impl Agent {
                 let workplace = self.shared.folder.workplace(vo, account.as_deref(), &self.workplaces);
                 let workplace = Arc::new(workplace.with_context(|| format!("cannot serve the VO {vo}"))?);
                 self.shared.executor.adopt(&workplace).await;
+                for (&id, held) in self.runs.iter().filter(|(_, held)| held.vo == *vo) {
+                    self.gpus.recall(held.job, id, &workplace);
+                }
                 self.workplaces.insert(vo.clone(), workplace);
             }
         }
@@ -148,7 +153,17 @@ impl Agent {
 
     fn carry_out(&mut self, job: &Assignment, orders: &Orders) {
         let Some(workplace) = self.workplaces.get(&job.vo) else { return };
+        // A job that the broker has given up keeps its GPUs until it has ended.
+        if !self.gpus.assign(job.attempt, job.gpus) {
+            return;
+        }
         for &id in &job.runs {
+            if !self.runs.contains_key(&id)
+                && let Err(error) = self.gpus.announce(job.attempt, id, workplace)
+            {
+                tracing::warn!(attempt = %id, %error, "cannot tell a job its GPUs; will try again");
+                continue;
+            }
             let new = || Held { job: job.attempt, vo: job.vo.clone(), follower: None, unlisted_since: None };
             let held = self.runs.entry(id).or_insert_with(new);
             held.unlisted_since = None;
@@ -183,6 +198,7 @@ impl Agent {
             });
             false
         });
+        self.gpus.retain(|job| listed.contains(job) || self.runs.values().any(|held| held.job == *job));
     }
 }
 

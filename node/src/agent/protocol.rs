@@ -53,7 +53,9 @@ pub struct Assignment {
     pub vo: VoName,
     pub cpus: u32,
     pub malleable: bool,
-    /// The job's command if this is its first node, and what the job has launched here.
+    pub gpus: u32,
+    /// What the job has launched here, and the run under its own id: its command on its first node, and on another
+    /// the one that makes its folder.
     pub runs: Vec<AttemptId>,
     pub stop: Option<Stop>,
 }

@@ -93,6 +93,9 @@ impl Run {
         if let Some(gang) = gang {
             launcher::equip(&self.shared, self.id, &gang, &mut ticket.spec.env).await?;
         }
+        if self.id != self.job {
+            launcher::enter(&self.workplace.spool.job_folder(self.job), &mut ticket.spec);
+        }
         self.workplace.prepare()?;
         if crate::staging::has_inbox(&ticket.spec) {
             self.workplace.parcels(self.id, Part::Inbox).make()?;

@@ -1,5 +1,5 @@
 //! A job's environment: the runner's own clean one with what the batch system added, then the prologue's changes,
-//! then the job's.
+//! then the job's, and last the GPUs that it was given.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -41,6 +41,8 @@ pub async fn build(ticket: &Ticket, spool: &Spool, attempt: AttemptId, folder: &
         environment = after_prologue(prologue, &environment).await?;
     }
     environment.extend(ticket.spec.env.iter().map(|(name, value)| (name.into(), value.into())));
+    environment
+        .extend(crate::gpus::variables(spool, attempt).into_iter().map(|(name, value)| (name.into(), value.into())));
     Ok(environment)
 }
 

@@ -104,7 +104,7 @@ impl Workplace {
         Some(printable(&String::from_utf8_lossy(&tail))).filter(|notes| !notes.is_empty())
     }
 
-    pub(super) fn read(
+    pub(crate) fn read(
         &self,
         attempt: AttemptId,
         part: Part,

@@ -41,6 +41,8 @@ pub enum Part {
     Withdrawn,
     /// Asks the runner to stop the job.
     Cancel,
+    /// The GPUs that the built-in scheduler has given it.
+    Gpus,
     Stdout,
     Stderr,
     /// The job's own word on how far it has come.

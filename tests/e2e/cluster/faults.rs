@@ -40,6 +40,10 @@ async fn jobs_outlive_restarts_and_a_partition_that_heals() {
     let is_clean =
         |node: &&str| std::fs::read_dir(lab.testbed.path().join(node).join("work/demo/control")).unwrap().count() == 0;
     eventually("the nodes have removed the jobs' files", async || NODES.iter().all(is_clean).then_some(())).await;
+
+    lab.cluster(&["drain", "n2,n3,n4"]).ok();
+    let gate = lab.federation.shared("gpu-gate");
+    super::gpus::jobs_share_no_device_across_a_restart(&lab.federation.member, &gate, || lab.agents[0].restart()).await;
 }
 
 #[tokio::test]

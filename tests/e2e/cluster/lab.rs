@@ -45,7 +45,7 @@ impl Drop for OnHub {
 }
 
 impl Lab {
-    /// Each node offers two CPUs and has its own name as a feature. All but the last allow `exec`.
+    /// Each node offers two CPUs and three GPUs, and has its own name as a feature. All but the last allow `exec`.
     pub async fn up(lost_after: &str, options: &[&str]) -> Option<Self> {
         if !is_root("a cluster in network namespaces") {
             return None;
@@ -76,7 +76,7 @@ impl Lab {
         agent.args([env!("CARGO_BIN_EXE_gridmoot"), "node", "--site", &url(), "--cpus", "2", "--feature", node]);
         agent.arg("--token-file").arg(self.token_file(node)).arg("--ca-file").arg(self.federation.private("cert.pem"));
         agent.arg("--dir").arg(self.testbed.path().join(node)).args((node != "n4").then_some("--allow-exec"));
-        agent.env("NO_PROXY", "*");
+        agent.args(["--gpus", "3"]).env("NO_PROXY", "*");
         agent
     }
 

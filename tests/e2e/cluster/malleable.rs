@@ -69,7 +69,7 @@ async fn reports_move_cpus_and_expected_ends_on_one_machine() {
     a_report_moves_the_end_that_the_meta_broker_expects(&federation).await;
 }
 
-async fn a_report_moves_the_end_that_the_meta_broker_expects(federation: &Federation) {
+pub async fn a_report_moves_the_end_that_the_meta_broker_expects(federation: &Federation) {
     let [first, gate] = ["first", "gate"].map(|name| federation.shared(name));
     let report = |done| format!(r#"echo {done} > "$GRIDMOOT_PROGRESS""#);
     let (early, late) = (report("0.0000001"), report("90%"));

@@ -1,7 +1,8 @@
 //! The built-in scheduler on several machines, each in its own network namespace, and its malleable jobs.
 
 mod faults;
+mod gpus;
 mod lab;
-mod malleable;
+pub mod malleable;
 mod operator;
 mod parallel;

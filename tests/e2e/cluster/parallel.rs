@@ -4,7 +4,8 @@ use gridmoot_api::spec::JobSpec;
 use serde_json::{Value, json};
 
 use super::lab::{Lab, list};
-use crate::support::{output, shell, submit, until_exists};
+use crate::files::{job, upload};
+use crate::support::{ended, output, shell, submit, until_exists};
 
 /// The test's machine has fewer cores than ranks.
 fn mpi(lab: &Lab, nodes: u32, cpus: u32, flags: &str, pattern: &str) -> JobSpec {
@@ -27,7 +28,9 @@ async fn hosts(lab: &Lab, spec: &JobSpec) -> Vec<String> {
 async fn open_mpi_runs_across_agents_and_is_mapped_by_latency() {
     let Some(lab) = Lab::up("1h", &["delays=40 0 40 0"]).await else { return };
     a_job_gets_all_its_nodes_at_once_and_reaches_no_others(&lab).await;
-    a_profiled_program_is_mapped_away_from_slow_links(&lab).await;
+    inputs_gpus_and_usage_cover_every_node(&lab).await;
+    let calibration = a_profiled_program_is_mapped_away_from_slow_links(&lab).await;
+    a_recording_tells_a_chain_of_messages_from_their_sums(&lab, &calibration).await;
 }
 
 async fn a_job_gets_all_its_nodes_at_once_and_reaches_no_others(lab: &Lab) {
@@ -51,7 +54,27 @@ async fn a_job_gets_all_its_nodes_at_once_and_reaches_no_others(lab: &Lab) {
     assert!((report["heat"].as_f64().unwrap() - 28.0).abs() < 0.05, "{report}");
 }
 
-async fn a_profiled_program_is_mapped_away_from_slow_links(lab: &Lab) {
+/// The second launch burns a second of CPU time, and still runs when the job's command ends.
+async fn inputs_gpus_and_usage_cover_every_node(lab: &Lab) {
+    let (member, burnt) = (&lab.federation.member, lab.federation.shared("burnt"));
+    let script = format!(
+        r#"set -- $GRIDMOOT_NODES; rm stored
+        $GRIDMOOT_LAUNCHER $2 'cat stored inline; echo " $CUDA_VISIBLE_DEVICES"; echo "ulimit -t 1; while :; do :; done" > burn'
+        $GRIDMOOT_LAUNCHER $2 'sh ~/burn; touch {}; sleep 600' &
+        {}"#,
+        burnt.display(),
+        until_exists(&burnt)
+    );
+    let blob = upload(member, "one ").await.sha256;
+    let inputs = json!([{"path": "stored", "blob": blob}, {"path": "inline", "content": "two"}]);
+    let id = submit(member, &job(&script, json!({"inputs": inputs, "resources": {"nodes": 2, "gpus": 2}}))).await;
+    assert_eq!(output(member, id).await, "one two 0,1\n");
+    let usage = ended(member, id).await.usage.unwrap();
+    assert!(usage.cpu_s >= 0.9, "{usage:?}");
+}
+
+/// Returns the calibration.
+async fn a_profiled_program_is_mapped_away_from_slow_links(lab: &Lab) -> Value {
     let member = &lab.federation.member;
     let [log, profile, ranks] =
         ["log", "profile", "ranks"].map(|name| lab.federation.shared(name).display().to_string());
@@ -75,4 +98,33 @@ async fn a_profiled_program_is_mapped_away_from_slow_links(lab: &Lab) {
     let mut placed = hosts(lab, &JobSpec { app: Some("heat".into()), ..mpi(lab, 2, 1, "", "halo 5") }).await;
     placed.sort();
     assert_eq!(placed, ["n2", "n4"]);
+    calibration
+}
+
+/// The token crosses all four links in turn, and each process sees only two of them.
+async fn a_recording_tells_a_chain_of_messages_from_their_sums(lab: &Lab, calibration: &Value) {
+    let member = &lab.federation.member;
+    let [library, log, file] =
+        ["recorder.so", "log", "profile"].map(|name| lab.federation.shared(name).display().to_string());
+    lab.cluster(&["profile", "recorder", &library]).ok();
+    let recorded = async |pattern| {
+        let spec = mpi(lab, 4, 1, &format!("-x LD_PRELOAD={library}"), pattern);
+        std::fs::write(&log, output(member, submit(member, &spec).await).await).unwrap();
+        lab.cluster(&["profile", "import", &log]).json()
+    };
+    // A broadcast takes three messages and an all-to-all twelve, which Open MPI passes by non-blocking calls.
+    assert_eq!(list(&recorded("shuffle 1").await, "steps").count(), 2 * 15);
+
+    let mut profile = recorded("token 3").await;
+    for process in profile["processes"].as_array_mut().unwrap() {
+        assert!(process["node"].is_string() && process["blocked_s"].as_f64() > Some(0.0), "{process}");
+        *process = json!({});
+    }
+    std::fs::write(&file, profile.to_string()).unwrap();
+    let ring = [["n1", "n2"], ["n2", "n3"], ["n3", "n4"], ["n1", "n4"]].map(|pair| json!(pair));
+    let links = list(calibration, "links").filter(|link| ring.contains(&link["nodes"]));
+    let round: f64 = links.map(|link| link["latency_s"].as_f64().unwrap()).sum();
+    let predicted =
+        lab.cluster(&["map", &file, "--on", "n1,n2,n3,n4", "--json"]).json()["predicted_s"].as_f64().unwrap();
+    assert!((predicted / (3.0 * round) - 1.0).abs() < 0.01, "{predicted}\n{calibration}");
 }

@@ -12,6 +12,7 @@ use chrono::Utc;
 use gridmoot_api::id::AttemptId;
 use gridmoot_node::affinity::{Pinner, Share};
 use gridmoot_node::executor::{Departure, Executor};
+use gridmoot_node::gpus::Gpus;
 use gridmoot_node::spool::Headway;
 use gridmoot_policy::cluster::{Decision, NodeIndex};
 use gridmoot_policy::prediction::Label;
@@ -27,6 +28,8 @@ struct Shared {
     head: Mutex<Head>,
     node: NodeIndex,
     executor: Executor,
+    /// Locked after the head.
+    gpus: Mutex<Gpus>,
     pass_is_due: Notify,
     changed: Notify,
 }
@@ -36,6 +39,7 @@ impl Builtin {
         let mut hardware = gridmoot_node::hardware::detect().context("cannot read this machine's hardware")?;
         hardware.size.cpus = config.cpus.unwrap_or(hardware.size.cpus);
         hardware.size.memory_mb = config.memory.map_or(hardware.size.memory_mb, |memory| memory.as_u64() >> 20);
+        hardware.size.gpus = config.gpus;
         ensure!(hardware.size.cpus > 0, "the built-in scheduler needs at least one CPU to offer");
         ensure!(hardware.size.memory_mb > 0, "`builtin.memory` needs a unit, as in \"64GiB\"");
 
@@ -43,8 +47,8 @@ impl Builtin {
         let (departures, departed) = mpsc::unbounded_channel();
         let (node, executor) = (head.add_node(), Executor::new(departures));
         head.set_node(node, Some((Label(0), hardware)), true);
-        let shared =
-            Shared { head: Mutex::new(head), node, executor, pass_is_due: Notify::new(), changed: Notify::new() };
+        let (head, gpus) = (Mutex::new(head), Mutex::new(Gpus::new(config.gpus)));
+        let shared = Shared { head, node, executor, gpus, pass_is_due: Notify::new(), changed: Notify::new() };
         let shared = Arc::new(shared);
         tokio::spawn(shared.clone().schedule(departed));
         Ok(Self(shared))
@@ -54,6 +58,23 @@ impl Builtin {
 impl Shared {
     fn head(&self) -> MutexGuard<'_, Head> {
         self.head.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn gpus(&self) -> MutexGuard<'_, Gpus> {
+        self.gpus.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A job that cannot be told its GPUs is dropped, and the broker finds that it never started.
+    fn start(&self, head: &mut Head, attempt: AttemptId) {
+        let (job, mut gpus) = (head.job(attempt), self.gpus());
+        gpus.retain(|other| head.scheduler.running().contains_key(other));
+        if gpus.assign(attempt, job.resources.gpus) && gpus.announce(attempt, attempt, &job.workplace).is_ok() {
+            return self.executor.start(attempt, job.workplace.clone());
+        }
+        tracing::error!(%attempt, "cannot give a job its GPUs");
+        head.remove(attempt);
+        self.pass_is_due.notify_one();
+        self.changed.notify_one();
     }
 
     /// Makes one pass after each burst of arrivals and departures.
@@ -73,7 +94,7 @@ impl Shared {
             }
             for decision in head.scheduler.pass(Utc::now().timestamp()) {
                 if let Decision::Start { key, .. } = decision {
-                    self.executor.start(key, head.job(key).workplace.clone());
+                    self.start(&mut head, key);
                 }
             }
             let holdings_have_changed = head.holdings_have_changed();
@@ -133,6 +154,7 @@ impl LocalScheduler for Builtin {
                     _ => Utc::now(),
                 };
                 self.0.head().restore(job.clone(), job_of(job, started.timestamp()), vec![self.0.node]);
+                self.0.gpus().recall(job.attempt, job.attempt, &workplace);
             }
         }
         self.0.pass_is_due.notify_one();
