@@ -45,7 +45,7 @@ check_snakemake() {
 prologue = "export PATH=$env/bin:\$PATH PIP_NO_INDEX=1 PIP_NO_DEPS=1 PIP_FIND_LINKS=$env/wheels"
 images = { engine = "host", names = ["snakemake/snakemake"], mounts = ["$work/shared"], read_only = ["$env"] }
 END
-    (umask 077 && "$gridmoot" admin site add snakes --json | sed -n 's/.*"token": "\(.*\)".*/\1/p' >"$work/token")
+    (umask 077 && "$gridmoot" admin site add snakes >"$work/token" 2>/dev/null)
     "$gridmoot" site --config "$work/site.toml" --meta "$GRIDMOOT_URL" --name snakes --token-file "$work/token" \
         --dir "$work/snakes" --vo demo --scheduler builtin --cpus 2 2>"$work/site.log" &
     site=$!
