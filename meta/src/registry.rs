@@ -9,8 +9,7 @@ use gridmoot_api::admin::{IssuedToken, NewToken, NewVo, Role, Rotation, TokenInf
 use gridmoot_api::audit::AuditAction;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::share::Share;
-use gridmoot_platform::database::DatabaseError;
-use gridmoot_platform::database::json;
+use gridmoot_platform::database::{DatabaseError, json};
 use gridmoot_platform::http::HttpError;
 use uuid::Uuid;
 

@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use gridmoot_api::files::transfer::{self, TransferError};
 use gridmoot_api::limits::JOB_BYTES;
 use gridmoot_node::spool::Part;
-use gridmoot_platform::http::{self, Endpoint, HttpError, read_json};
+use gridmoot_platform::http::{self, Endpoint, HttpError, read_json, segment};
 
 use super::Cluster;
 use super::runs::RunOn;
@@ -55,17 +55,13 @@ async fn to_its_end<T: 'static>(work: impl Future<Output = Result<T, HttpError>>
     actix_web::rt::spawn(work).await.map_err(HttpError::internal)?
 }
 
-fn segment<T: std::str::FromStr>(request: &HttpRequest, name: &str) -> Result<T, HttpError> {
-    request.match_info().query(name).parse().map_err(|_| HttpError::not_found(format!("there is no such {name}")))
-}
-
 async fn heartbeat(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
     let node = cluster.node(&request)?;
     ok(cluster.heartbeat(node, read_json(&request, body, HEARTBEAT_BYTES).await?).await?)
 }
 
 fn run_of(cluster: &Cluster, request: &HttpRequest) -> Result<RunOn, HttpError> {
-    Ok(RunOn { node: cluster.node(request)?, id: segment(request, "run")? })
+    Ok(RunOn { node: cluster.node(request)?, id: segment(request, "run", "run")? })
 }
 
 async fn run(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
@@ -104,7 +100,7 @@ fn unmovable(cause: impl std::fmt::Display) -> HttpError {
 }
 
 async fn answer(cluster: Data<Cluster>, request: HttpRequest, body: Payload) -> Answer {
-    let (node, task) = (cluster.node(&request)?, segment(&request, "task")?);
+    let (node, task) = (cluster.node(&request)?, segment(&request, "task", "task")?);
     cluster.take_answer(node, task, read_json(&request, body, NODE_BODY_BYTES).await?);
     ok(())
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
+use gridmoot_platform::database::json;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc, oneshot};
 use uuid::Uuid;
@@ -13,7 +14,6 @@ use crate::app::App;
 use crate::engine::calls::{Answer, Call, Rejection};
 use crate::engine::{self, QUEUE};
 use crate::store::{Stored, mail};
-use gridmoot_platform::database::json;
 
 /// Letters that share one row of mail.
 const BUNDLE: usize = 256;

@@ -9,6 +9,7 @@ use gridmoot_api::id::JobId;
 use gridmoot_api::job::JobState;
 use gridmoot_api::limits;
 use gridmoot_api::problem::FieldError;
+pub use gridmoot_platform::http::segment;
 use gridmoot_platform::http::{HttpError, read_json};
 use serde::de::DeserializeOwned;
 use strum::VariantArray;
@@ -17,12 +18,6 @@ use crate::jobs::KEY_HEADER;
 
 const SMALL_BODY_BYTES: usize = 16 << 10;
 const DEFAULT_PAGE: u32 = 100;
-
-/// One segment of the path. Text that cannot name anything names nothing that exists, so it gets a 404.
-pub fn segment<T: FromStr>(request: &HttpRequest, name: &str, kind: &str) -> Result<T, HttpError> {
-    let text = request.match_info().query(name);
-    text.parse().map_err(|_| HttpError::not_found(format!("there is no {kind} {text}")))
-}
 
 pub fn job_id(request: &HttpRequest) -> Result<JobId, HttpError> {
     segment(request, "id", "job")

@@ -5,10 +5,9 @@ use diesel::sql_types::{BigInt, Bool, Date, Double, Nullable, Text};
 use diesel_async::RunQueryDsl;
 use gridmoot_api::accounting::{Dimension, UsageFilter, UsageRow};
 use gridmoot_api::name::{SiteName, UserName, VoName};
+use gridmoot_platform::database::{Parsed, query};
 
 use super::{Connection, Stored};
-use gridmoot_platform::database::Parsed;
-use gridmoot_platform::database::query;
 
 type Name = Nullable<Text>;
 type Columns = (Nullable<Date>, Name, Name, Name, BigInt, BigInt, Double, Double, Double);

@@ -6,12 +6,12 @@ use diesel_async::RunQueryDsl;
 use gridmoot_api::Timestamp;
 use gridmoot_api::admin::Role;
 use gridmoot_api::audit::{AuditAction, AuditEntry};
+use gridmoot_platform::database::{Json, Parsed, json};
 use uuid::Uuid;
 
 use super::schema::audit;
 use super::{Connection, Stored};
 use crate::auth::Identity;
-use gridmoot_platform::database::{Json, Parsed, json};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = audit)]

@@ -13,8 +13,7 @@ use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_api::job::JobState;
 use gridmoot_api::name::{SiteName, VoName};
 use gridmoot_api::workflow::WorkflowId;
-use gridmoot_platform::database::{Parsed, json};
-use gridmoot_platform::database::{query, statement};
+use gridmoot_platform::database::{Parsed, json, query, statement};
 use serde::Serialize;
 use uuid::Uuid;
 

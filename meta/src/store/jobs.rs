@@ -10,12 +10,11 @@ use gridmoot_api::job::{Job, JobState};
 use gridmoot_api::name::{SiteName, UserName, VoName};
 use gridmoot_api::spec::JobSpec;
 use gridmoot_api::tally::Tally;
-use gridmoot_platform::database::query;
+use gridmoot_platform::database::{Json, Parsed, query};
 use uuid::Uuid;
 
 use super::schema::jobs;
 use super::{Connection, Stored};
-use gridmoot_platform::database::{Json, Parsed};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = jobs)]

@@ -9,10 +9,10 @@ use std::time::Duration;
 use diesel::sql_types::{self, BigInt, Double, Integer};
 use diesel::{OptionalExtension, Queryable};
 use diesel_async::RunQueryDsl;
+use gridmoot_platform::database::{query, statement};
 use uuid::Uuid;
 
 use super::{Connection, Stored};
-use gridmoot_platform::database::{query, statement};
 
 /// "gridmoot" in ASCII, plus one.
 const LOCK: i64 = 0x6772_6964_6d6f_6f75;

@@ -3,10 +3,10 @@
 use diesel::pg::PgNotification;
 use diesel::sql_types::{self, Text};
 use diesel_async::{RunQueryDsl, SimpleAsyncConnection};
+use gridmoot_platform::database::{query, statement};
 use uuid::Uuid;
 
 use super::{Connection, Stored};
-use gridmoot_platform::database::{query, statement};
 
 /// What a listening connection hears.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,10 +4,10 @@ use diesel::sql_types::{self, BigInt, Timestamptz};
 use diesel_async::RunQueryDsl;
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::JobId;
+use gridmoot_platform::database::{query, statement};
 use uuid::{Builder, Uuid};
 
 use super::{Connection, Stored};
-use gridmoot_platform::database::{query, statement};
 
 /// Small enough that no transaction is long.
 const JOBS_AT_ONCE: i64 = 2_000;

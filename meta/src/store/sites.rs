@@ -5,11 +5,11 @@ use diesel_async::RunQueryDsl;
 use gridmoot_api::Timestamp;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::summary::Summary;
+use gridmoot_platform::database::Parsed;
 use uuid::Uuid;
 
 use super::schema::sites;
 use super::{Connection, Stored};
-use gridmoot_platform::database::Parsed;
 
 /// What admins and operators have said of a site.
 #[derive(Queryable, Selectable)]

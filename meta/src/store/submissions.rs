@@ -10,8 +10,7 @@ use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Job, JobState};
 use gridmoot_api::name::{UserName, VoName};
 use gridmoot_api::spec::JobSpec;
-use gridmoot_platform::database::json;
-use gridmoot_platform::database::statement;
+use gridmoot_platform::database::{json, statement};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 

@@ -6,12 +6,12 @@ use diesel_async::RunQueryDsl;
 use gridmoot_api::Timestamp;
 use gridmoot_api::admin::{Role, TokenInfo};
 use gridmoot_api::name::SiteName;
+use gridmoot_platform::database::{Json, json};
 use uuid::Uuid;
 
 use super::schema::tokens;
 use super::{Connection, Stored};
 use crate::auth::Hash;
-use gridmoot_platform::database::{Json, json};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = tokens)]

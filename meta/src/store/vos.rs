@@ -6,11 +6,11 @@ use diesel_async::RunQueryDsl;
 use gridmoot_api::Timestamp;
 use gridmoot_api::admin::Vo;
 use gridmoot_api::name::VoName;
+use gridmoot_api::share::Share;
+use gridmoot_platform::database::{Json, Parsed, json};
 
 use super::schema::vos;
 use super::{Connection, Stored};
-use gridmoot_api::share::Share;
-use gridmoot_platform::database::{Json, Parsed, json};
 
 #[derive(Queryable, Selectable)]
 #[diesel(table_name = vos)]

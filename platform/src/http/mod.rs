@@ -9,6 +9,8 @@ mod listen;
 mod room;
 mod server;
 
+use std::str::FromStr;
+
 use actix_web::HttpRequest;
 use actix_web::http::{StatusCode, header};
 use gridmoot_api::problem::FieldError;
@@ -31,6 +33,12 @@ pub fn bearer_token(request: &HttpRequest) -> Result<&str, HttpError> {
             "this route needs a token, sent as `Authorization: Bearer TOKEN`",
         )),
     }
+}
+
+/// One segment of the path. Text that cannot name anything names nothing that exists, so it gets a 404.
+pub fn segment<T: FromStr>(request: &HttpRequest, name: &str, kind: &str) -> Result<T, HttpError> {
+    let text = request.match_info().query(name);
+    text.parse().map_err(|_| HttpError::not_found(format!("there is no {kind} {text}")))
 }
 
 /// Reads the query string. An error names the parameter at fault, and an empty value counts as none.
