@@ -34,10 +34,21 @@ pub struct Job {
 pub struct Steer {
     /// The job considers only these, as long as one of them is in good order and could run it.
     pub sites: Vec<SiteName>,
+    pub placing: Placing,
     /// Among its owner's jobs of one priority, the highest rank goes first.
     pub rank: f64,
     /// When the job is to be retried, the core forgets it, so that the workflow can restore it after a pause.
     pub hands_back_retries: bool,
+}
+
+/// How one of a steer's sites is chosen.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Placing {
+    /// By the meta-broker's selection.
+    #[default]
+    Ordinary,
+    /// The first that has an opening. The job takes a queue place only at `queue_at`.
+    Planned { queue_at: Option<SiteName> },
 }
 
 impl Job {

@@ -14,4 +14,4 @@ pub mod site;
 pub mod timeline;
 pub mod workflow;
 
-pub use job::{Job, Steer};
+pub use job::{Job, Placing, Steer};

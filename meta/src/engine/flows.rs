@@ -35,7 +35,8 @@ impl Engine {
                 let of = &self.arrays[&array].job;
                 let element = NewJob::new(of.vo.clone(), of.user.clone(), of.spec.element(array, index));
                 *self.unfinished.entry(of.vo.clone()).or_default() += 1;
-                let element = NewJob { id: array.element(index), traceparent: of.traceparent.clone(), ..element };
+                let (id, traceparent) = (array.element(index), of.traceparent.clone());
+                let element = NewJob { id, traceparent, submitted_at: self.now, ..element };
                 self.batch.new_jobs.push(Arc::new(element));
             }
             FlowAction::Array { id, elements } => {
@@ -85,11 +86,11 @@ impl Engine {
     fn admit_workflow(&mut self, new: Arc<NewWorkflow>) -> Result<WorkflowId, Rejection> {
         let (head, layout, admission) = (&new.head, &new.layout, self.core.admission());
         let tasks = new.tasks.iter().zip(&layout.names).zip(&layout.jobs).map(|((task, name), &id)| {
-            let (job, ended) = match task {
-                NewTask::Job(job) => (job.for_policy(), None),
+            let (job, inputs, ended) = match task {
+                NewTask::Job(job) => (job.for_policy(), core::cached_inputs(&job.spec), None),
                 NewTask::Succeeded(at) => {
                     let job = Job::new(JobId(id), head.vo.clone(), head.user.clone(), 0, &Default::default());
-                    (job, Some((JobState::Succeeded, at.timestamp())))
+                    (job, Vec::new(), Some((JobState::Succeeded, at.timestamp())))
                 }
             };
             if ended.is_none()
@@ -98,7 +99,7 @@ impl Engine {
                 misfit.field = format!("tasks.{name}.{}", misfit.field);
                 return Err(Rejection::Unrunnable(misfit));
             }
-            Ok(core::NewTask { name: name.clone(), job, ended, failed_at: None })
+            Ok(core::NewTask { name: name.clone(), job, inputs, ended, failed_at: None })
         });
         let tasks = tasks.collect::<Result<_, _>>()?;
         self.count_in(&head.vo, (head.counts.total() - head.counts.ended()).into())?;
@@ -129,6 +130,7 @@ impl Engine {
             *self.unfinished.entry(head.vo.clone()).or_default() += waiting as u64;
             let tasks = jobs.into_iter().zip(&layout.names).map(|(job, name)| core::NewTask {
                 name: name.clone(),
+                inputs: core::cached_inputs(&job.spec),
                 ended: job.ended_at.map(|at| (job.state, at.timestamp())),
                 failed_at: failed_at.remove(&job.id.0),
                 job: Job::new(job.id, head.vo.clone(), head.user.clone(), job.submitted_at.timestamp(), &job.spec),

@@ -9,7 +9,7 @@ use super::admission::Reach;
 use super::entry::Entry;
 use super::site::Site;
 use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
-use crate::{Job, fit};
+use crate::{Job, Placing, fit};
 
 /// A site is kept stocked with the short jobs that it ends in this fraction of a second.
 const PIPELINE_DIVISOR: usize = 4;
@@ -76,6 +76,11 @@ impl MetaCore {
         }
         if let Some(steer) = seeker.job.steer.as_ref().filter(|steer| !steer.sites.is_empty()) {
             self.shun(now, seeker, &mut all, |site| !steer.sites.contains(&self.sites[site].name));
+            if let Placing::Planned { queue_at } = &steer.placing {
+                let is_open = |site: &_| all.iter().any(|it| it.name == site && it.open && !it.barred);
+                let best = steer.sites.iter().find(|site| is_open(site)).or(queue_at.as_ref());
+                all.retain(|it| Some(it.name) == best);
+            }
         } else if let Some(last) = seeker.last {
             self.shun(now, seeker, &mut all, |site| site == last);
         }

@@ -11,8 +11,8 @@ use gridmoot_api::spec::{Requirements, Resources};
 use rustc_hash::FxHashMap;
 
 use super::entry::{Entry, Setbacks, rank};
-use crate::Job;
 use crate::selection::Expected;
+use crate::{Job, Placing};
 
 #[derive(Default)]
 pub struct Pool {
@@ -55,7 +55,7 @@ struct Kind {
     /// With walltime, memory and disk rounded, so that no submitter can make a bucket for each job.
     resources: Resources,
     requires: Option<Arc<Requirements>>,
-    preferred: Vec<SiteName>,
+    preferred: (Vec<SiteName>, Placing),
     route: Option<Arc<[FederationId]>>,
     setbacks: Option<Box<Setbacks>>,
 }
@@ -192,7 +192,7 @@ fn kind(Entry { job, user, setbacks, .. }: &Entry) -> Kind {
         user: *user,
         resources,
         requires: job.requires.clone(),
-        preferred: job.steer.as_ref().map(|steer| steer.sites.clone()).unwrap_or_default(),
+        preferred: job.steer.as_ref().map(|steer| (steer.sites.clone(), steer.placing.clone())).unwrap_or_default(),
         route: job.route.clone(),
         setbacks: setbacks.clone(),
     }

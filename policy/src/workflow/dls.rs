@@ -4,7 +4,7 @@
 use super::policy::{Fit, Pair, Policy};
 
 /// Weighing every ready task at every step would take quadratic time, and those far down in level seldom win.
-const CONTENDERS: usize = 8;
+const CONTENDERS: usize = 64;
 
 pub struct Dls;
 
@@ -20,7 +20,9 @@ impl Policy for Dls {
         CONTENDERS
     }
 
+    /// The task's usual time counts its transfers as the caches are now. So a site takes the tasks whose inputs it
+    /// has, and then those whose inputs no other site has.
     fn merit(&self, pair: &Pair) -> f64 {
-        pair.level_s - pair.start_s + (pair.weight_s - pair.fit.time_s())
+        pair.level_s + (pair.weight_s + pair.usual_transfer_s - pair.fit.time_s())
     }
 }

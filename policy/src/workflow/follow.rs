@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use gridmoot_api::Time;
-use gridmoot_api::ending::Ending;
+use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::JobState;
+use gridmoot_api::name::SiteName;
 use gridmoot_api::workflow::WorkflowId;
+use gridmoot_api::{Seconds, Time};
 
+use super::outlook::Outlook;
 use super::run::{Run, Stage};
 use super::{FlowAction, FlowCore};
 use crate::meta::{MetaAction, MetaEvent, OpenAttempt, Progress, Setback};
@@ -23,16 +25,22 @@ impl FlowCore {
         };
         let found = job.and_then(|job| self.tasks.get(&job).copied());
         if let FlowAction::Job(
-            MetaAction::Finished { attempt: Some((_, site)), ending, usage: Some(usage), .. }
-            | MetaAction::Requeued { site, why: Setback::Retry { ending, usage: Some(usage) }, .. },
+            MetaAction::Finished { attempt: Some((_, site)), ending, usage, .. }
+            | MetaAction::Requeued { site, why: Setback::Retry { ending, usage }, .. },
         ) = &action
         {
-            self.links.learn(found.map(|(id, task)| &self.runs[&id].tasks[task].job), site, ending, usage);
+            self.learn(now, found, site, ending, &usage.unwrap_or_default());
         }
         let Some((id, position)) = found else {
             self.actions.push(action);
             return false;
         };
+        if let FlowAction::Job(MetaAction::Started { site, .. }) = &action {
+            let fetch_s = Outlook::new(now, self, &self.links).fetch_s(&self.runs[&id], position, site);
+            let run = self.run(id);
+            run.tasks[position].fetch_s = fetch_s;
+            run.caches.begin(position, site, now + fetch_s as Seconds);
+        }
         let run = self.run(id);
         let task = &mut run.tasks[position];
         let stage = match &action {
@@ -41,8 +49,11 @@ impl FlowCore {
                 Stage::Queued { site: site.clone(), at_once: terms.start_now }
             }
             FlowAction::Job(MetaAction::Started { site, .. }) => Stage::Running { site: site.clone(), since: now },
-            FlowAction::Job(MetaAction::Requeued { site, why: Setback::Retry { .. }, retries_used, .. }) => {
+            FlowAction::Job(MetaAction::Requeued {
+                site, why: Setback::Retry { ending, .. }, retries_used, ..
+            }) => {
                 (task.retries_used, task.failed_at) = (*retries_used, Some(site.clone()));
+                task.was_lost = matches!(ending, Ending::Lost { .. });
                 let (job, cancel_requested) = (task.job.id, task.cancel_requested);
                 run.back_off(now, position);
                 self.actions.push(action);
@@ -62,6 +73,18 @@ impl FlowCore {
         run.enter(position, stage);
         self.actions.push(action);
         false
+    }
+
+    /// Takes in what an attempt moved. `task` is its workflow and position, if it has them.
+    fn learn(&mut self, now: Time, task: Option<(WorkflowId, usize)>, site: &SiteName, ending: &Ending, usage: &Usage) {
+        self.links.learn_link(site, ending, usage);
+        let Some((run, position)) = task.and_then(|(id, task)| Some((self.runs.get_mut(&id)?, task))) else { return };
+        if ending.exit_code() != Some(0) {
+            return run.caches.fail(now, position);
+        }
+        let job = &run.tasks[position].job;
+        let moved = run.caches.succeed(now, position, usage.staged_bytes as f64, self.links.own_bytes(job));
+        self.links.learn_app(job, moved);
     }
 
     /// Returns whether it fed the core, as it does with an array.

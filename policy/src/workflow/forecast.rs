@@ -5,7 +5,7 @@ use gridmoot_api::job::JobState;
 use serde::{Deserialize, Serialize};
 
 use super::outlook::Outlook;
-use super::plan::{fit_at, time_left_s};
+use super::policy::fit_at;
 use super::run::{Run, Stage};
 use crate::array::ArrayCore;
 
@@ -36,7 +36,7 @@ impl Run {
                 Stage::Queued { site, .. } | Stage::Running { site, .. } => Some(site),
                 _ => None,
             };
-            let fits = outlook.fits(task);
+            let fits = if site.is_some() { outlook.warm_fits(task) } else { outlook.fits(self, position) };
             let best = || fits.iter().min_by(|a, b| (a.wait_s + a.time_s()).total_cmp(&(b.wait_s + b.time_s())));
             ends[position] = self.graph.parents(position).iter().map(|&parent| ends[parent]).fold(0.0, f64::max);
             let Some(fit) = site.and_then(|site| fit_at(&fits, site)).or_else(best) else {
@@ -47,7 +47,7 @@ impl Run {
             let turns = arrays.turns_left(task.job.id, open_cpus / task.cpus()).unwrap_or(1).max(1);
             // A site's forecast wait goes by walltimes. A task that takes over from another of its workflow has none.
             let follows_on = site.is_none() && (held_cpus > 0 || task.stage == Stage::Waiting);
-            let left_s = if follows_on { fit.time_s() } else { time_left_s(task, fit, outlook) };
+            let left_s = if follows_on { fit.time_s() } else { task.time_left_s(outlook.now, fit) };
             ends[position] += left_s + (turns - 1) as f64 * fit.time_s();
             work += left_s.min(fit.time_s()) * task.cpus() as f64;
             cpus = cpus.max(task.cpus()).max(held_cpus + open_cpus);

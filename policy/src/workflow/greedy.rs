@@ -9,6 +9,10 @@ impl Policy for Greedy {
         0.0
     }
 
+    fn contenders(&self) -> usize {
+        0
+    }
+
     fn merit(&self, _: &Pair) -> f64 {
         0.0
     }

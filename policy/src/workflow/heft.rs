@@ -10,6 +10,6 @@ impl Policy for Heft {
     }
 
     fn merit(&self, pair: &Pair) -> f64 {
-        -(pair.start_s + pair.fit.time_s())
+        -pair.fit.time_s()
     }
 }

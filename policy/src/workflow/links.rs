@@ -4,12 +4,16 @@ use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::name::SiteName;
 use rustc_hash::FxHashMap;
 
+use super::caches::Moved;
 use crate::Job;
 use crate::prediction::Label;
 
 /// A site's link is judged on about this many of its latest transfers.
-const LINK_MEMORY: f64 = 500.0;
-/// Each run counts this much towards its app's size.
+const LINK_MEMORY: f64 = 5_000.0;
+/// Bytes and seconds that every link is credited with. So a new link is tried, and a tiny file, whose time is all
+/// latency, does not make it look slow.
+const ASSUMED_TRANSFER: (f64, f64) = (1e7, 0.1);
+/// Each run counts this much towards its app's sizes.
 const SIZE_GAIN: f64 = 0.2;
 /// Users choose app names, so their number needs a bound.
 const MOST_APPS: usize = 100_000;
@@ -17,62 +21,87 @@ const MOST_APPS: usize = 100_000;
 #[derive(Default)]
 pub struct Links {
     sites: FxHashMap<SiteName, Link>,
-    /// Stands in for a site that has moved nothing yet.
-    overall: Link,
-    bytes: FxHashMap<Label, f64>,
+    apps: FxHashMap<Label, Sizes>,
+    /// Stands in for an app that has not run.
+    any_app: Sizes,
 }
 
 /// Sums in which old transfers fade.
 #[derive(Clone, Copy, Default)]
-struct Link {
-    bytes: f64,
+pub struct Link {
+    /// Time is fitted to bytes by least squares, so an attempt that only waited for another's fetch counts for nothing.
+    byte_seconds: f64,
+    square_bytes: f64,
     seconds: f64,
     failures: f64,
 }
 
 impl Link {
     fn learn(&mut self, usage: &Usage, failed: bool) {
-        let kept = 1.0 - 1.0 / LINK_MEMORY;
-        self.bytes = self.bytes * kept + usage.staged_bytes as f64;
+        let (kept, bytes) = (1.0 - 1.0 / LINK_MEMORY, usage.staged_bytes as f64);
+        self.byte_seconds = self.byte_seconds * kept + bytes * usage.staging_s;
+        self.square_bytes = self.square_bytes * kept + bytes * bytes;
         self.seconds = self.seconds * kept + usage.staging_s;
         self.failures = self.failures * kept + f64::from(failed);
     }
+
+    pub fn transfer_s(&self, bytes: f64) -> f64 {
+        let (assumed_bytes, assumed_s) = ASSUMED_TRANSFER;
+        bytes * (self.byte_seconds + assumed_bytes * assumed_s) / (self.square_bytes + assumed_bytes * assumed_bytes)
+    }
+
+    /// While it carries a file.
+    pub fn failures_per_s(&self) -> f64 {
+        self.failures / self.seconds.max(1.0)
+    }
 }
 
-/// A transfer's length, and its failure rate times that.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Transfer {
-    pub seconds: f64,
-    pub exposure: f64,
+#[derive(Clone, Copy, Default)]
+struct Sizes {
+    own: Option<f64>,
+    shared: Option<f64>,
+}
+
+impl Sizes {
+    fn learn(&mut self, moved: Moved) {
+        let (size, bytes) = match moved {
+            Moved::Own(bytes) => (&mut self.own, bytes),
+            Moved::Shared(bytes) => (&mut self.shared, bytes),
+        };
+        *size = Some(size.map_or(bytes, |size| size + SIZE_GAIN * (bytes - size)));
+    }
 }
 
 impl Links {
-    /// Takes in an attempt that is over. Without its `job`, only the link is learnt of.
-    pub fn learn(&mut self, job: Option<&Job>, site: &SiteName, ending: &Ending, usage: &Usage) {
-        let failed = matches!(ending, Ending::StagingFailed { .. });
+    /// Takes in an attempt that is over.
+    pub fn learn_link(&mut self, site: &SiteName, ending: &Ending, usage: &Usage) {
         if usage.staging_s.is_normal() && usage.staging_s > 0.0 {
+            let failed = matches!(ending, Ending::StagingFailed { .. });
             self.sites.entry(site.clone()).or_default().learn(usage, failed);
-            self.overall.learn(usage, false);
-        }
-        if let Some(job) = job.filter(|_| ending.exit_code() == Some(0) && usage.staged_bytes > 0) {
-            if self.bytes.len() >= MOST_APPS {
-                self.bytes.clear();
-            }
-            let moved = usage.staged_bytes as f64;
-            let bytes = self.bytes.entry(app(job)).or_insert(moved);
-            *bytes += SIZE_GAIN * (moved - *bytes);
         }
     }
 
-    pub fn transfer(&self, job: &Job, site: &SiteName) -> Transfer {
-        let link = self.sites.get(site).filter(|link| link.bytes > 0.0).unwrap_or(&self.overall);
-        match self.bytes.get(&app(job)) {
-            Some(bytes) if link.bytes > 0.0 => {
-                let share = bytes / link.bytes;
-                Transfer { seconds: share * link.seconds, exposure: share * link.failures }
-            }
-            _ => Transfer::default(),
+    /// Takes in an attempt that has succeeded.
+    pub fn learn_app(&mut self, job: &Job, moved: Moved) {
+        if self.apps.len() >= MOST_APPS {
+            self.apps.clear();
         }
+        self.apps.entry(app(job)).or_default().learn(moved);
+        self.any_app.learn(moved);
+    }
+
+    pub fn to(&self, site: &SiteName) -> Link {
+        self.sites.get(site).copied().unwrap_or_default()
+    }
+
+    /// Of the job's outputs, and of the inputs that no other task reads.
+    pub fn own_bytes(&self, job: &Job) -> f64 {
+        self.apps.get(&app(job)).and_then(|sizes| sizes.own).unwrap_or(0.0)
+    }
+
+    /// Of each input that other tasks read too.
+    pub fn shared_bytes(&self, job: &Job) -> f64 {
+        self.apps.get(&app(job)).and_then(|sizes| sizes.shared).or(self.any_app.shared).unwrap_or(0.0)
     }
 }
 

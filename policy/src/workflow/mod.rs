@@ -3,6 +3,7 @@
 //! [`FlowCore`] takes the core's events and gives its actions, with a few of its own. It holds each task back until
 //! the task's parents have succeeded, and then puts it in the pool as an ordinary job, steered by the workflow's policy.
 
+mod caches;
 mod dls;
 mod follow;
 mod forecast;
@@ -32,6 +33,8 @@ use gridmoot_api::workflow::{Graph, WorkflowId, WorkflowPolicy};
 use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
+use self::caches::Moved;
+pub use self::caches::cached_inputs;
 pub use self::forecast::Forecast;
 use self::links::Links;
 use self::outlook::Outlook;
@@ -39,6 +42,7 @@ use self::run::{Run, Stage};
 use crate::Job;
 use crate::array::ArrayCore;
 use crate::meta::{MetaAction, MetaCore, MetaEvent};
+use crate::prediction::Label;
 
 /// While tasks wait in the pool and nothing happens to their workflow, it is planned again after one second, then two,
 /// and so on up to this.
@@ -58,6 +62,8 @@ pub struct NewWorkflow {
 pub struct NewTask {
     pub name: String,
     pub job: Job,
+    /// The inputs that a site would keep in its cache, from [`cached_inputs`].
+    pub inputs: Vec<Label>,
     /// Its final state, and since when, if it has one already.
     pub ended: Option<(JobState, Time)>,
     /// The site to avoid, if an earlier try failed.
@@ -146,7 +152,10 @@ impl FlowCore {
             MetaEvent::Cancel { job } if self.tasks.contains_key(&job) => self.cancel_task(now, job),
             event => {
                 if let MetaEvent::PastRun { job, site, ending, usage: Some(usage), .. } = &event {
-                    self.links.learn(Some(job), site, ending, usage);
+                    self.links.learn_link(site, ending, usage);
+                    if ending.exit_code() == Some(0) && usage.staged_bytes > 0 {
+                        self.links.learn_app(job, Moved::Own(usage.staged_bytes as f64));
+                    }
                 }
                 self.arrays.handle(now, event);
             }
@@ -199,6 +208,7 @@ impl FlowCore {
         let (job, standing) = match (self.arrays.get(id), task) {
             (Some((Some(job), elements)), _) => (job, Standing::Array { elements }),
             (_, Some((run, task))) if !run.tasks[task].stage.is_active() => (&run.tasks[task].job, run.standing(task)),
+            (_, Some((run, task))) => return Some(run.explain_steer(task, self.arrays.core.explain(now, id)?)),
             _ => return self.arrays.core.explain(now, id),
         };
         let sites = self.dry_run(now, job).sites;
@@ -243,7 +253,7 @@ impl FlowCore {
             self.runs.remove(&id);
             return;
         }
-        let replan = (run.pooled > 0).then(|| now + (now - run.stirred).clamp(1, LONGEST_PLAN_S));
+        let replan = (run.unbound > 0).then(|| now + (now - run.stirred).clamp(1, LONGEST_PLAN_S));
         run.wake = replan.into_iter().chain(run.backing_off.first().map(|&(until, _)| until)).min();
         self.wakes.extend(run.wake.map(|at| (at, id)));
     }

@@ -11,13 +11,18 @@ pub trait Policy: Sync {
     /// a path from it to the end. Ready tasks go in order of level, then of arrival.
     fn weight(&self, fits: &[Fit]) -> f64;
 
-    /// How many of the first ready tasks compete for each step.
+    /// How many of the first ready tasks compete for each step. With none, ordinary selection chooses the sites.
     fn contenders(&self) -> usize {
         1
     }
 
-    /// Each step takes the pair with the most merit.
+    /// In seconds, if the task could start now. Each step takes the pair with the most merit less its expected start.
     fn merit(&self, pair: &Pair) -> f64;
+
+    /// Whether merit counts the risk of a loss, so that a site need not be ruled out for having lost the task.
+    fn weighs_losses(&self) -> bool {
+        false
+    }
 }
 
 pub fn named(name: WorkflowPolicy) -> &'static dyn Policy {
@@ -41,8 +46,9 @@ pub struct Fit {
     pub run_s: f64,
     /// For fetching its inputs and delivering its outputs.
     pub transfer_s: f64,
-    /// Failure rate times time, summed over the site and its link. The attempt survives with chance e^−exposure.
-    pub exposure: f64,
+    /// How often the site loses a running attempt, and how often its link fails a transfer.
+    pub losses_per_s: f64,
+    pub cuts_per_s: f64,
 }
 
 impl Fit {
@@ -50,17 +56,26 @@ impl Fit {
     pub fn time_s(&self) -> f64 {
         self.run_s + self.transfer_s
     }
+
+    /// Failure rate times time, summed over the site and its link. The attempt survives with chance e^−exposure.
+    pub fn exposure(&self) -> f64 {
+        self.losses_per_s * self.time_s() + self.cuts_per_s * self.transfer_s
+    }
+}
+
+pub fn fit_at<'a>(fits: &'a [Fit], site: &SiteName) -> Option<&'a Fit> {
+    fits.iter().find(|fit| fit.site == *site)
 }
 
 /// A ready task and a site for it.
 pub struct Pair<'a> {
     pub level_s: f64,
     pub weight_s: f64,
-    /// How many of the workflow's tasks are ready or under way, this one included.
-    pub abreast: u32,
+    /// The mean over the task's sites, as their caches are now.
+    pub usual_transfer_s: f64,
     /// How many more times the task may start.
     pub tries: u32,
-    /// From now, behind the workflow's own tasks that are bound for the site.
-    pub start_s: f64,
+    /// Its last try failed at this site.
+    pub failed_there: bool,
     pub fit: &'a Fit,
 }

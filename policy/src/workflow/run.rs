@@ -11,8 +11,9 @@ use gridmoot_api::workflow::Graph;
 use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
+use super::caches::Caches;
 use super::outlook::{self, Outlook};
-use super::policy::{self, Policy};
+use super::policy::{self, Fit, Policy};
 use super::{NewTask, NewWorkflow};
 use crate::Job;
 use crate::meta::Progress;
@@ -29,14 +30,15 @@ pub struct Run {
     pub submitted: Time,
     pub graph: Graph,
     pub tasks: Vec<Task>,
+    pub caches: Caches,
     pub tally: Tally,
     pub cancel_requested: bool,
     /// The tasks in [`Stage::Held`], first to go on top. A task that has left that stage may linger here.
     pub held: BinaryHeap<Precedence>,
     /// The tasks that the core has.
     pub active: BTreeSet<usize>,
-    /// How many of those are in [`Stage::Pooled`].
-    pub pooled: usize,
+    /// How many of those [can still be steered](Stage::is_unbound).
+    pub unbound: usize,
     /// Tasks in [`Stage::BackingOff`], by when that ends.
     pub backing_off: BTreeSet<(Time, usize)>,
     /// The sites that plans have counted on since they last started a task, and since when.
@@ -60,11 +62,15 @@ pub struct Task {
     pub stage: Stage,
     pub weight_s: f64,
     pub level_s: f64,
+    /// How long its latest attempt was expected to wait for shared inputs.
+    pub fetch_s: f64,
     pub attempts: u32,
     pub retries_used: u32,
     pub cancel_requested: bool,
     /// Where its latest try failed.
     pub failed_at: Option<SiteName>,
+    /// That try was lost, through no fault of its command.
+    pub was_lost: bool,
     unmet: usize,
     arrival: u64,
 }
@@ -101,6 +107,15 @@ impl Stage {
         }
     }
 
+    /// A task that holds a place in a site's queue still moves to an opening elsewhere.
+    pub fn is_unbound(&self) -> bool {
+        matches!(self, Self::Pooled | Self::Queued { at_once: false, .. })
+    }
+
+    pub fn site(&self) -> Option<&SiteName> {
+        if let Self::Queued { site, .. } | Self::Running { site, .. } = self { Some(site) } else { None }
+    }
+
     pub fn is_active(&self) -> bool {
         matches!(self, Self::Pooled | Self::Queued { .. } | Self::Running { .. } | Self::Sweeping(_))
     }
@@ -115,10 +130,12 @@ impl Task {
             stage: new.ended.map_or(Stage::Waiting, |(state, at)| Stage::Ended(state, at)),
             weight_s: 0.0,
             level_s: 0.0,
+            fetch_s: 0.0,
             attempts: 0,
             retries_used: 0,
             cancel_requested: false,
             failed_at: new.failed_at,
+            was_lost: false,
             unmet,
             arrival: 0,
         }
@@ -126,6 +143,19 @@ impl Task {
 
     pub fn cpus(&self) -> u64 {
         self.job.resources.total_cpus().into()
+    }
+
+    /// Until it would end at a site, going by how far it has come.
+    pub fn time_left_s(&self, now: Time, fit: &Fit) -> f64 {
+        match self.stage {
+            Stage::Running { since, .. } => {
+                let ran_s = (now - since) as f64;
+                // The longer that a task has outlived its prediction, the longer it is likely to go on.
+                (self.fetch_s + fit.time_s() - ran_s).max(ran_s / 8.0)
+            }
+            Stage::Queued { at_once: true, .. } => fit.time_s(),
+            _ => fit.wait_s + fit.time_s(),
+        }
     }
 
     pub fn progress(&self) -> Progress {
@@ -138,6 +168,7 @@ impl Run {
         let succeeded = |task: usize| matches!(new.tasks[task].ended, Some((JobState::Succeeded, _)));
         let unmet = |task| new.graph.parents(task).iter().filter(|&&parent| !succeeded(parent)).count();
         let unmet: Vec<usize> = (0..new.tasks.len()).map(unmet).collect();
+        let caches = Caches::new(new.tasks.iter().map(|task| &task.inputs[..]));
         let tasks: Vec<Task> = new.tasks.into_iter().zip(unmet).map(|(task, unmet)| Task::new(task, unmet)).collect();
         let tally = tasks.iter().map(|task| task.stage.state()).collect();
         Self {
@@ -145,12 +176,13 @@ impl Run {
             submitted: new.submitted,
             graph: new.graph,
             tasks,
+            caches,
             tally,
             cancel_requested: new.cancel_requested,
             held: BinaryHeap::new(),
             active: BTreeSet::new(),
             backing_off: BTreeSet::new(),
-            pooled: 0,
+            unbound: 0,
             awaited: FxHashMap::default(),
             stirred: new.submitted,
             planned: Time::MIN,
@@ -162,14 +194,14 @@ impl Run {
 
     pub fn enter(&mut self, task: usize, stage: Stage) {
         self.tally.shift(self.tasks[task].stage.state(), stage.state());
-        self.pooled += usize::from(stage == Stage::Pooled);
-        self.pooled -= usize::from(self.tasks[task].stage == Stage::Pooled);
+        self.unbound += usize::from(stage.is_unbound());
+        self.unbound -= usize::from(self.tasks[task].stage.is_unbound());
         if stage.is_active() {
             self.active.insert(task);
         } else {
             self.active.remove(&task);
         }
-        if self.pooled == 0 {
+        if self.unbound == 0 {
             self.awaited.clear();
         } else if let Stage::Running { site, .. } = &stage {
             self.awaited.remove(site);
@@ -246,9 +278,8 @@ impl Run {
         for &position in self.graph.order().iter().rev() {
             let below =
                 self.graph.children(position).iter().map(|&child| self.tasks[child].level_s).fold(0.0, f64::max);
-            let task = &mut self.tasks[position];
-            if !task.stage.state().is_final() {
-                let fits = outlook.fits(task);
+            if !self.tasks[position].stage.state().is_final() {
+                let (fits, task) = (outlook.fits(self, position), &mut self.tasks[position]);
                 // With no site to ask, every task counts for one second, and levels still follow the graph.
                 task.weight_s = if fits.is_empty() { 1.0 } else { self.policy.weight(&fits) };
                 task.level_s = task.weight_s + below;

@@ -149,6 +149,7 @@ impl Submission {
         let tasks = tasks.map(|(task, model)| NewTask {
             name: task.name.clone(),
             job: model.job.clone(),
+            inputs: task.inputs.iter().map(|(file, _)| Label::of(file)).collect(),
             ended: None,
             failed_at: None,
         });

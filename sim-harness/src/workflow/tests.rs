@@ -50,6 +50,18 @@ fn reliable_learns_to_keep_long_tasks_from_a_site_that_loses_them() {
 }
 
 #[test]
+fn tasks_that_share_a_large_input_keep_from_a_slow_link_though_most_of_them_fetch_nothing() {
+    let mut recording = fork_join(20, 20);
+    let files = recording.pointer_mut("/workflow/specification/files").unwrap().as_array_mut().unwrap();
+    files[1..].iter_mut().for_each(|file| file["sizeInBytes"] = 1.into());
+    let sites = "workflows.copies = 20
+        [[site]]\nname = 'far'\ncluster = [{cpus = 32, speed = 1.25}]\nlink_mb_per_s = 0.5
+        [[site]]\nname = 'near'\ncpus = 32";
+    let rows = compared(&recording, sites, &[Greedy, Dls]).unwrap();
+    assert!(rows[1].mean_makespan_s.mean < 0.3 * rows[0].mean_makespan_s.mean, "{rows:?}");
+}
+
+#[test]
 fn a_cut_link_fails_transfers_and_without_retries_the_workflow() {
     let site = "retries = 0\nworkflows.copies = 20
         [[site]]\nname = 'only'\ncpus = 64\nlink_mb_per_s = 1\nfailures = {cuts_per_day = 100, repair_s = 10}";

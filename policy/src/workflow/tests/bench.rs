@@ -74,8 +74,13 @@ impl Bench {
         let (jobs, parents): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
         let (id, graph) = (WorkflowId(jobs[0].id.element(0).0), parents.try_into().unwrap());
         self.jobs.extend(jobs.iter().map(|job| (job.id, job.clone())));
-        let task =
-            |(position, job): (usize, Job)| NewTask { name: position.to_string(), job, ended: None, failed_at: None };
+        let task = |(position, job): (usize, Job)| NewTask {
+            name: position.to_string(),
+            job,
+            inputs: Vec::new(),
+            ended: None,
+            failed_at: None,
+        };
         let tasks = jobs.into_iter().enumerate().map(task).collect();
         self.core.add_workflow(NewWorkflow { id, policy, submitted: self.now, cancel_requested: false, graph, tasks });
         id

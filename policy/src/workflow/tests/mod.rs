@@ -12,7 +12,7 @@ use rand_pcg::Pcg64;
 use strum::VariantArray;
 
 use self::bench::{Bench, id, job, site};
-use super::FlowAction;
+use super::{FlowAction, Outlook};
 use crate::Job;
 use crate::meta::MetaEvent;
 
@@ -127,6 +127,19 @@ fn a_task_that_moves_much_avoids_a_link_that_has_been_slow() {
     bench.add(Reliable, vec![(task, vec![]), (job(1, "a", 101), vec![])]);
     bench.run_until(1);
     assert_eq!([bench.starts(id(0)), bench.starts(id(1))], [[(0, "near")], [(0, "far")]]);
+}
+
+#[test]
+fn a_task_that_waits_for_a_fast_site_takes_no_queue_place_yet_and_still_sees_the_others() {
+    let mut bench = Bench::new(&[("fast", 1, 4.0), ("slow", 4, 1.0)]);
+    (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 400), "slow", 400, SUCCESS, None));
+    let workflow = bench.add(Dls, vec![(job(0, "a", 400), vec![]), (job(1, "a", 400), vec![])]);
+    bench.run_until(50);
+    assert_eq!([bench.starts(id(0)), bench.starts(id(1))], [vec![(0, "fast")], vec![]]);
+    assert!(bench.core.explain(50, id(1)).unwrap().message.starts_with("it waits for room at fast,"));
+    let waiting = &bench.core.runs[&workflow].tasks[1];
+    assert_eq!(waiting.job.steer.as_ref().unwrap().sites, [site("fast")]);
+    assert_eq!(Outlook::new(50, &bench.core, &bench.core.links).warm_fits(waiting).len(), 2);
 }
 
 #[test]
