@@ -14,7 +14,7 @@ pub mod sites;
 pub mod status;
 pub mod storage;
 pub mod submit;
-mod upload;
+pub mod upload;
 pub mod usage;
 
 use std::time::{Duration, Instant};

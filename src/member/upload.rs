@@ -49,12 +49,7 @@ impl FileFlags {
             add_input(flag, &mut spec.inputs, &mut local).with_context(|| format!("--input {flag}"))?;
         }
         let (mut uploads, has_local) = (Uploads::default(), !local.is_empty());
-        let bar = meter::bar("reading", local.iter().map(|file| file.size).sum());
-        for Local { input, source, .. } in local {
-            let blob = checksum(&source, &bar).await.with_context(|| format!("cannot read {}", source.display()))?;
-            spec.inputs.push(Input { blob: Some(blob.sha256), ..input });
-            uploads.0.insert(blob, source);
-        }
+        spec.inputs.extend(uploads.read(local).await?);
         spec.validate()?;
         let fits = !has_local || serde_json::to_vec(spec)?.len() <= limits::JOB_BYTES;
         ensure!(fits, "{} inputs are too many to list in one job; pack them with tar", spec.inputs.len());
@@ -63,6 +58,23 @@ impl FileFlags {
 }
 
 impl Uploads {
+    /// Adds a local file or folder, and returns the inputs that put it at `name` in a job's folder.
+    pub async fn add(&mut self, source: &Path, name: &str) -> Result<Vec<Input>> {
+        let mut local = Vec::new();
+        add_local(source, name, &mut local)?;
+        self.read(local).await
+    }
+
+    async fn read(&mut self, local: Vec<Local>) -> Result<Vec<Input>> {
+        let (bar, mut inputs) = (meter::bar("reading", local.iter().map(|file| file.size).sum()), Vec::new());
+        for Local { input, source, .. } in local {
+            let blob = checksum(&source, &bar).await.with_context(|| format!("cannot read {}", source.display()))?;
+            inputs.push(Input { blob: Some(blob.sha256), ..input });
+            self.0.insert(blob, source);
+        }
+        Ok(inputs)
+    }
+
     /// Sends those that the VO has not stored already.
     pub async fn send(&self, client: &Client) -> Result<()> {
         let send_missing = || async {
@@ -123,12 +135,16 @@ fn add_input(flag: &str, inputs: &mut Vec<Input>, local: &mut Vec<Local>) -> Res
         // What lies below the current folder keeps its place, so that the command can name it the same way.
         let keeps_place =
             !source.starts_with('/') && (check_path(source).is_ok() || Path::new(source) == Path::new("."));
-        add_local(source, &named_or(if keeps_place { Some(source.into()) } else { last_part(source) })?, local)?;
+        add_local(
+            source.as_ref(),
+            &named_or(if keeps_place { Some(source.into()) } else { last_part(source) })?,
+            local,
+        )?;
     }
     Ok(())
 }
 
-fn add_local(source: &str, name: &str, local: &mut Vec<Local>) -> Result<()> {
+fn add_local(source: &Path, name: &str, local: &mut Vec<Local>) -> Result<()> {
     let before = local.len();
     for entry in WalkDir::new(source).follow_links(true).sort_by_file_name() {
         let entry = entry.map_err(|error| match error.path().zip(error.io_error()) {

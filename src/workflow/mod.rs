@@ -89,7 +89,8 @@ impl Args {
         let (client, format) = (|| self.connection.member(), self.format);
         match self.command {
             Command::Submit { file, policy, idempotency_key, wait } => {
-                let (mut spec, client) = (file::read(&file)?, client()?);
+                let ((mut spec, uploads), client) = (file::read(&file).await?, client()?);
+                uploads.send(&client).await?;
                 spec.policy = policy.or(spec.policy);
                 let head = submit_once(idempotency_key, async |key| client.submit_workflow(&spec, Some(key)).await);
                 return wait.conclude(&client, &head.await?, format).await;
@@ -136,6 +137,9 @@ impl Wait {
             return Ok(ExitCode::SUCCESS);
         }
         let (id, state) = (head.id, workflow.head.state);
+        if let Some((name, task)) = workflow.tasks.iter().find(|(_, task)| task.state == JobState::Failed) {
+            output::note(format!("to see what {} printed: gridmoot logs {}", output::inert(name), task.id));
+        }
         output::note(format!("workflow {state}; to run what is left: gridmoot workflow resume {id}"));
         Ok(ExitCode::FAILURE)
     }

@@ -88,6 +88,32 @@ async fn a_bad_graph_is_refused_whole_and_a_good_one_is_forecast_and_cancelled()
     assert_eq!((cancelled.state, cancelled.counts.cancelled), (JobState::Cancelled, 4));
 }
 
+#[tokio::test]
+async fn an_input_with_no_source_is_a_local_file_beside_the_workflow() {
+    let federation = Federation::up(1, 2).await;
+    let file = federation.shared("local.toml");
+    let submit = |inputs: &str| {
+        std::fs::write(&file, format!("[tasks.say-1]\ncommand = ['./say']\ninputs = [{inputs}]")).unwrap();
+        federation.cli(&["workflow", "submit", file.to_str().unwrap(), "--wait", "--json"])
+    };
+    std::fs::write(federation.shared("say"), "#!/bin/sh\ncat words/*").unwrap();
+    std::fs::create_dir(federation.shared("words")).unwrap();
+    std::fs::write(federation.shared("words/first"), "hello").unwrap();
+    let ran = submit("{path = 'say', executable = true}, {path = 'words'}").json();
+    let task = ran["tasks"]["say-1"]["id"].as_str().unwrap().parse().unwrap();
+    assert_eq!(output(&federation.member, task).await, "hello");
+    assert_eq!(federation.member.job(task).await.unwrap().spec.app.as_deref(), Some("say"));
+
+    let absolute = format!("{{path = '{}'}}", federation.shared("say").display());
+    for (input, cause) in [("{path = 'gone'}", "cannot read"), ("{path = '../say'}", ".."), (&absolute, "relative")] {
+        let ran = submit(input);
+        assert!(
+            ran.code == Some(1) && ran.stderr.contains("tasks.say-1.inputs") && ran.stderr.contains(cause),
+            "{ran:?}"
+        );
+    }
+}
+
 /// A task that reads `inputs`, each a (path, task, output), and keeps the file `out`.
 fn step(script: &str, inputs: &[(&str, &str, &str)]) -> Value {
     let inputs = inputs.iter().map(|(path, task, output)| json!({"path": path, "task": task, "output": output}));

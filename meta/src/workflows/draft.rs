@@ -51,7 +51,8 @@ pub fn first_round(
     let graph = spec.validate()?;
     let (names, mut tasks) = (spec.tasks.into_iter().enumerate())
         .map(|(position, (name, job))| {
-            let job = JobSpec { name: job.name.or_else(|| Some(name.clone())), after: Vec::new(), ..job };
+            let app = job.app.or_else(|| app_of(&name));
+            let job = JobSpec { name: job.name.or_else(|| Some(name.clone())), app, after: Vec::new(), ..job };
             (name, owner.job(job, !graph.parents(position).is_empty()))
         })
         .collect::<(Vec<_>, Vec<_>)>();
@@ -84,6 +85,11 @@ pub fn first_round(
         fingerprint: key.map(|_| jobs::digest(&[body])),
         tasks: tasks.into_iter().map(|job| NewTask::Job(Arc::new(job))).collect(),
     })
+}
+
+/// Without an app, all of a user's tasks would be predicted alike. `align-1` and `align-2` both count as `align`.
+fn app_of(task: &str) -> Option<String> {
+    Some(task.trim_end_matches(|last: char| !last.is_alphabetic())).filter(|stem| !stem.is_empty()).map(Into::into)
 }
 
 /// An input from an array becomes a folder, with one entry for each element.
