@@ -14,3 +14,4 @@ mod roles;
 mod site;
 mod support;
 mod sync;
+mod workflows;
