@@ -97,7 +97,7 @@ impl Uplink {
     pub fn next_wake(&self, logs_due: Option<Instant>) -> Option<Instant> {
         match self.retry {
             _ if self.is_busy() => None,
-            Some((at, _)) if self.call.is_none() => Some(at),
+            Some((at, _)) if self.call.is_none() || Instant::now() < at => Some(at),
             _ => logs_due,
         }
     }
@@ -212,5 +212,29 @@ impl Engine {
         uplink.summary = None;
         uplink.stop_waiting_to_be_ready();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Holding;
+
+    #[async_trait::async_trait]
+    impl Upstream for Holding {
+        async fn sync(&self, _request: &SyncRequest) -> Result<SyncResponse, ClientError> {
+            std::future::pending().await
+        }
+    }
+
+    #[tokio::test]
+    async fn logs_that_cannot_leave_during_a_pause_do_not_keep_the_engine_awake() {
+        let url = "http://localhost".parse().unwrap();
+        let mut uplink = Uplink::new(url, Arc::new(Holding), Uuid::nil(), Vec::new(), oneshot::channel().0);
+        uplink.send(&"north".parse().unwrap(), Vec::new(), Vec::new(), None, MAX_WAIT_MS);
+        let (logs_due, pause) = (Instant::now(), Duration::from_secs(3_600));
+        uplink.retry = Some((logs_due + pause, pause));
+        assert_eq!(uplink.next_wake(Some(logs_due)), Some(logs_due + pause));
     }
 }
