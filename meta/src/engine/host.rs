@@ -40,7 +40,7 @@ impl Host {
         self.watchers.set_beside_engine(true);
         tokio::select! {
             biased;
-            ended = engine.run(queue) => Ok(ended?),
+            ended = engine.run(queue) => ended,
             ended = peering::run(&self, &post) => ended,
         }
     }

@@ -17,6 +17,7 @@ mod outbox;
 mod restore;
 mod sites;
 mod sync;
+mod time;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -24,6 +25,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::JobId;
 use gridmoot_api::name::{SiteName, VoName};
@@ -62,6 +64,7 @@ struct Engine {
     core: FlowCore,
     /// When this turn began.
     now: Timestamp,
+    read_at: Instant,
     links: BTreeMap<SiteName, Link>,
     shares: FxHashMap<VoName, Share>,
     /// Jobs that have not ended, for the limit on them.
@@ -82,7 +85,7 @@ struct Engine {
 }
 
 impl Engine {
-    async fn run(mut self, mut queue: mpsc::Receiver<Envelope>) -> Stored<Infallible> {
+    async fn run(mut self, mut queue: mpsc::Receiver<Envelope>) -> Result<Infallible> {
         let (host, mut calls) = (self.host.clone(), Vec::new());
         loop {
             self.turn(&mut calls).await?;
@@ -95,8 +98,8 @@ impl Engine {
         }
     }
 
-    async fn turn(&mut self, calls: &mut Vec<Envelope>) -> Stored<()> {
-        self.now = self.host.now();
+    async fn turn(&mut self, calls: &mut Vec<Envelope>) -> Result<()> {
+        self.read_clock()?;
         let mut intake = self.prepare_intake(calls).await?;
         let mut questions = Vec::new();
         for Envelope { call, reply, .. } in calls.drain(..) {

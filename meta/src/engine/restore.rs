@@ -15,7 +15,7 @@ use crate::store::records::Records;
 
 impl Engine {
     #[tracing::instrument(skip_all)]
-    pub(super) async fn restore(host: Arc<Host>, mut records: Box<dyn Records>) -> Stored<Self> {
+    pub(super) async fn restore(host: Arc<Host>, mut records: Box<dyn Records>) -> anyhow::Result<Self> {
         let (began, now) = (Instant::now(), host.now());
         let (federation, guests) = (records.federation().await?, Guests::restore(&mut *records).await?);
         let core = MetaCore::new(host.config.policy.clone(), federation, now.timestamp());
@@ -25,6 +25,7 @@ impl Engine {
             core: FlowCore::new(core),
             guests,
             now,
+            read_at: began,
             links: Default::default(),
             shares: Default::default(),
             unfinished: Default::default(),

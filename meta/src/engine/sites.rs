@@ -14,7 +14,6 @@ use uuid::Uuid;
 use super::Engine;
 use super::delivery::HeldCall;
 use super::outbox::Outbox;
-use crate::store::Stored;
 
 /// A stored summary serves only to admit jobs after a restart, so it may lag by this much.
 const STORE_EVERY: TimeDelta = TimeDelta::seconds(10);
@@ -39,10 +38,10 @@ pub struct Link {
 
 impl Engine {
     /// Brings memory into line with the sites and VOs that are registered.
-    pub(super) async fn refresh(&mut self) -> Stored<()> {
+    pub(super) async fn refresh(&mut self) -> anyhow::Result<()> {
         let registered = self.records.registrations().await?;
         let vos = self.records.vos().await?;
-        self.now = self.host.now();
+        self.read_clock()?;
 
         let is_registered = |name: &SiteName, link: &Link| {
             registered.binary_search_by(|site| site.name.0.cmp(name)).is_ok_and(|at| registered[at].id == link.id)

@@ -14,7 +14,7 @@ use gridmoot_api::{Seconds, Time};
 
 use crate::{Job, Steer};
 
-/// Something that the meta-broker has learnt. Every event is safe to repeat, except `PastRun`.
+/// Something that the meta-broker has learnt. Every event is safe to repeat, except `PastRun` and `Absent`.
 ///
 /// After a restart, feed VOs and sites first, then past runs from oldest to newest, then open jobs.
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub enum MetaEvent {
     Summary { site: SiteName, summary: Arc<Summary> },
     /// A report of a superseded attempt, or from another site than the attempt's, changes nothing.
     Report { site: SiteName, attempt: AttemptId, at: Time, report: Report },
+    /// The meta-broker could hear no site for this long, which is not counted as their silence.
+    Absent { lasted_s: Seconds },
     /// A VO that has had no such event has the default share.
     VoShare { vo: VoName, share: Share },
     /// The job is stored, and ready to run.

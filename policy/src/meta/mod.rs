@@ -126,6 +126,7 @@ impl MetaCore {
             MetaEvent::Report { site, attempt, at, report } => {
                 self.at_site(&site, |core, site| core.take_report(now, site, attempt, at, report));
             }
+            MetaEvent::Absent { lasted_s } => self.discount_absence(lasted_s),
             MetaEvent::VoShare { vo, share } => self.set_share(now, &vo, share),
             MetaEvent::Submitted(job) => self.admit(now, job, Progress::default()),
             MetaEvent::Restored { job, progress } => self.admit(now, job, progress),

@@ -87,6 +87,18 @@ impl MetaCore {
         }
     }
 
+    pub(super) fn discount_absence(&mut self, lasted_s: Seconds) {
+        for (place, site) in self.sites.iter_mut().enumerate() {
+            let is_awaited = self.timers.remove(&(site.silent_at, Timer::Silence(place)));
+            site.silent_at += lasted_s;
+            if is_awaited {
+                self.timers.insert((site.silent_at, Timer::Silence(place)));
+            } else if !site.online {
+                self.timers.insert((site.silent_at + Seconds::from(self.settings.lost_after_s), Timer::Lost(place)));
+            }
+        }
+    }
+
     pub(super) fn check_silence(&mut self, now: Time, place: usize) {
         let site = &mut self.sites[place];
         if now < site.silent_at {
