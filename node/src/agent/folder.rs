@@ -38,8 +38,8 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(root: &Path, ca_pem: Option<&str>) -> Result<Self> {
-        // Open MPI splits the launcher's path at these.
-        ensure!(!root.to_string_lossy().contains([' ', ':']), "its path may hold no space or colon");
+        // Open MPI splits the launcher's path at the first two, and `env` takes it for a variable with the third.
+        ensure!(!root.to_string_lossy().contains([' ', ':', '=']), "its path may hold no space, colon or `=`");
         for (name, mode) in [(MARKS, 0o700), (HOST_FILES, 0o711), (WORK, 0o711)] {
             fs::create_dir_all(root.join(name))?;
             fs::set_permissions(root.join(name), Permissions::from_mode(mode))?;

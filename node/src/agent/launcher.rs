@@ -39,7 +39,8 @@ pub(super) async fn equip(
         (URL, shared.uplink.url().to_string()),
         (TOKEN, gang.token.clone()),
         ("OMPI_MCA_orte_default_hostfile", host_file),
-        ("OMPI_MCA_plm_rsh_agent", launcher),
+        // Open MPI's daemon on every node insists on finding the first word, though it launches nothing.
+        ("OMPI_MCA_plm_rsh_agent", format!("/usr/bin/env {launcher}")),
         // A node that is listed once has one CPU to give, and not all of its cores.
         ("OMPI_MCA_orte_set_default_slots", "1".into()),
         // Only the first node has the launcher.
