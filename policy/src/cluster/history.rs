@@ -12,8 +12,11 @@ const MOST_APPS: usize = 10_000;
 const MEMORY: f64 = 20.0;
 /// The serial fractions that a fit tries.
 const SERIAL_FRACTIONS: [f64; 14] = [0.0, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.45, 0.7, 1.0];
-/// An app is presumed this much quicker than the benchmark says on a class that it has not tried, so that it tries it.
+/// A table presumes an app this much quicker than the benchmark says on a class that it has not tried, so that it does.
 const OPTIMISM: f64 = 0.6;
+/// A curve takes this off the logarithm of the time on such a class, and less with each run there, so that one
+/// unlucky run does not condemn a class.
+const HOPE: f64 = 0.7;
 
 /// A job that succeeded.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,8 @@ pub enum Model {
 pub struct History {
     apps: FxHashMap<Label, App>,
     runs: u64,
+    /// By app and class, the jobs that are running.
+    under_way: FxHashMap<(Label, Label), f64>,
 }
 
 #[derive(Default)]
@@ -90,21 +95,23 @@ impl History {
         app.fit();
     }
 
+    /// Replaces the apps and classes of the running jobs. They count as tries, so that not all of an app's jobs go
+    /// to an unknown class before the first is back.
+    pub fn set_under_way(&mut self, jobs: impl Iterator<Item = (Label, Label)>) {
+        self.under_way.clear();
+        jobs.for_each(|job| *self.under_way.entry(job).or_default() += 1.0);
+    }
+
     /// The seconds that `app` should take with `cpus` in all, if it has ever run.
     pub fn predict(&self, model: Model, app: Label, class: Label, speed: f64, cpus: u32) -> Option<f64> {
-        let app = self.apps.get(&app)?;
-        let scaling = match model {
-            Model::Scaling => app.scaling,
-            Model::Table => match app.cells.iter().find(|cell| cell.class == class && cell.cpus == cpus) {
-                Some(cell) => return Some(cell.mean_log.exp()),
-                None => Scaling::default(),
-            },
-        };
-        let elsewhere = || {
-            let at_speed_one = mean(app.cells.iter(), |cell| cell.log_work(scaling) + cell.speed.ln())?;
-            Some(at_speed_one + (OPTIMISM / speed).ln())
-        };
-        Some(app.log_work(class, scaling).or_else(elsewhere)?.exp() / scaling.speedup(cpus))
+        let known = self.apps.get(&app)?;
+        match model {
+            Model::Table => known.by_table(class, speed, cpus),
+            Model::Scaling => {
+                let tries = known.runs_on(class) + self.under_way.get(&(app, class)).unwrap_or(&0.0);
+                Some(known.by_curve(class, speed, cpus)? * (-HOPE / (1.0 + tries)).exp())
+            }
+        }
     }
 
     /// Perfect, until runs at two widths say otherwise.
@@ -114,6 +121,28 @@ impl History {
 }
 
 impl App {
+    fn by_table(&self, class: Label, speed: f64, cpus: u32) -> Option<f64> {
+        if let Some(cell) = self.cells.iter().find(|cell| cell.class == class && cell.cpus == cpus) {
+            return Some(cell.mean_log.exp());
+        }
+        let perfect = Scaling::default();
+        let elsewhere = || Some(self.log_work_at_speed_one(perfect)? + (OPTIMISM / speed).ln());
+        Some(self.log_work(class, perfect).or_else(elsewhere)?.exp() / perfect.speedup(cpus))
+    }
+
+    fn by_curve(&self, class: Label, speed: f64, cpus: u32) -> Option<f64> {
+        let elsewhere = || Some(self.log_work_at_speed_one(self.scaling)? - speed.ln());
+        Some(self.log_work(class, self.scaling).or_else(elsewhere)?.exp() / self.scaling.speedup(cpus))
+    }
+
+    fn runs_on(&self, class: Label) -> f64 {
+        self.cells.iter().filter(|cell| cell.class == class).map(|cell| cell.weight).sum()
+    }
+
+    fn log_work_at_speed_one(&self, scaling: Scaling) -> Option<f64> {
+        mean(self.cells.iter(), |cell| cell.log_work(scaling) + cell.speed.ln())
+    }
+
     fn log_work(&self, class: Label, scaling: Scaling) -> Option<f64> {
         mean(self.cells.iter().filter(|cell| cell.class == class), |cell| cell.log_work(scaling))
     }
@@ -152,7 +181,7 @@ mod tests {
             history.learn(Run { app, class, speed: 1.0, cpus, seconds });
         }
         let predict = |model| history.predict(model, app, fast, 1.0, 8).unwrap().round();
-        assert_eq!(predict(Model::Scaling), 30.0);
+        assert_eq!(predict(Model::Scaling), (30.0 * (-HOPE / 2.0).exp()).round());
         assert_eq!(predict(Model::Table), 13.0);
         assert_eq!(history.predict(Model::Scaling, Label(9), fast, 1.0, 8), None);
     }

@@ -56,6 +56,12 @@ impl Running {
         if self.end > now { self.end } else { now + grace }
     }
 
+    /// One of its nodes, if all are of one class.
+    fn sole_class<'a>(&self, nodes: &'a [Node]) -> Option<&'a Node> {
+        let first = &nodes[*self.nodes.first()?];
+        self.nodes.iter().all(|&node| nodes[node].class == first.class).then_some(first)
+    }
+
     fn efficient_cpus(&self) -> u32 {
         (self.scaling.efficient_cpus() / self.job.nodes.max(1)).min(self.job.max_cpus).max(self.job.min_cpus())
     }
@@ -116,12 +122,12 @@ impl<K: Key> Scheduler<K> {
     /// Forgets a job that succeeded, and returns what was learnt. A run on mixed classes teaches nothing.
     pub fn finish(&mut self, key: &K, now: Time) -> Option<Run> {
         let done = self.running.remove(key)?;
-        let &Node { class, speed, .. } = &self.nodes[*done.nodes.first()?];
+        let &Node { class, speed, .. } = done.sole_class(&self.nodes)?;
         let seconds = (now - done.start).max(1) as f64;
         let mean_cpus = ((done.cpu_seconds(now) as f64 / seconds).round() as u32).max(done.job.min_cpus());
         let run = Run { app: done.job.app, class, speed, cpus: mean_cpus.saturating_mul(done.job.nodes), seconds };
-        let is_uniform = done.nodes.iter().all(|&node| self.nodes[node].class == class);
-        is_uniform.then_some(run).inspect(|&run| self.learn(run))
+        self.learn(run);
+        Some(run)
     }
 
     pub fn learn(&mut self, run: Run) {
@@ -150,6 +156,9 @@ impl<K: Key> Scheduler<K> {
             return Vec::new();
         }
         self.sort_into_classes();
+        // With one class there is nothing to try.
+        let running = self.running.values().filter(|_| self.classes.len() > 1);
+        self.history.set_under_way(running.filter_map(|it| Some((it.job.app, it.sole_class(&self.nodes)?.class))));
         let timelines = self.timelines(now);
         for class in &mut self.classes {
             let free: i64 = class.nodes.iter().map(|&node| timelines[node].free_now().cpus.max(0)).sum();

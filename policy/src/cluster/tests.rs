@@ -32,6 +32,17 @@ fn a_job_waits_for_the_class_that_history_shows_to_be_much_quicker() {
 }
 
 #[test]
+fn one_job_at_a_time_tries_an_unknown_class() {
+    let mut scheduler = cluster(Placement::History, &[64]);
+    let unknown = scheduler.add_node(Node::new(Label(1), 0.6, Amount::cpus(64)));
+    (0..20).for_each(|_| scheduler.learn(Run { app: APP, class: Label(0), speed: 1.0, cpus: 1, seconds: 100.0 }));
+    for (key, node) in [unknown, 0].into_iter().enumerate() {
+        scheduler.submit(key, Job::rigid(APP, 1, 1, 0, 2000));
+        assert_eq!(scheduler.pass(0), [start(key, &[node], 1)]);
+    }
+}
+
+#[test]
 fn a_job_keeps_off_closed_nodes_and_those_without_its_features() {
     let mut scheduler = cluster(Placement::History, &[4]);
     let make = Hardware { features: vec!["cuda".into()], ..Hardware::default() }.into();

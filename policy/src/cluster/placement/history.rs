@@ -1,7 +1,7 @@
 //! `history`: the least predicted work goes first. A job takes the class and width at which its own time to finish,
 //! plus the delay that it causes others, is least.
 
-use gridmoot_api::Seconds;
+use gridmoot_api::{Seconds, Time};
 
 use super::Place;
 use crate::backfill::Key;
@@ -16,6 +16,8 @@ const PATIENCE_IN_RUNS: f64 = 20.0;
 const PATIENCE: (Seconds, Seconds) = (21_600, 86_400);
 /// Keeps the price of a class finite.
 const BUSIEST: f64 = 0.9;
+/// A predicted wait weighs this much more than a run time, as jobs that have yet to arrive may lengthen it.
+const WAIT_WEIGHT: f64 = 1.4;
 
 pub struct FromHistory;
 
@@ -28,6 +30,12 @@ impl<K: Key> Place<K> for FromHistory {
         let patience = ((run * PATIENCE_IN_RUNS) as Seconds).clamp(PATIENCE.0, PATIENCE.1);
         // Rounding keeps like jobs in order of arrival while their prediction drifts.
         Standing { rank: (run * f64::from(cpus)).max(10.0).log(1.5) as i64, due: job.submitted + patience }
+    }
+
+    /// A slot further off than half the job's run time would leave CPUs idle for too long. Once the job is overdue it
+    /// gets one all the same.
+    fn reserves(&self, slot: &Slot, now: Time) -> bool {
+        slot.start - now <= slot.duration / 2
     }
 
     fn choose(&self, plan: &Plan<K>, job: &Job, behind: usize) -> Option<Slot> {
@@ -50,7 +58,8 @@ impl<K: Key> Place<K> for FromHistory {
                 .nodes
                 .iter()
                 .flat_map(|&node| plan.classes.iter().find(|class| class.label == plan.nodes[node].class));
-            (slot.end() - plan.now) as f64
+            WAIT_WEIGHT * (slot.start - plan.now) as f64
+                + slot.duration as f64
                 + classes.map(price).sum::<f64>() * f64::from(slot.cpus) * slot.duration as f64
         };
         slots.min_by(|a, b| cost(a).total_cmp(&cost(b)))

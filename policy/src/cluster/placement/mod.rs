@@ -5,6 +5,7 @@ mod history;
 mod min_completion;
 mod min_min;
 
+use gridmoot_api::Time;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
@@ -52,16 +53,26 @@ pub(super) trait Place<K: Key>: Send + Sync {
     /// The job's best slot, with `behind` more jobs to be placed after it.
     fn choose(&self, plan: &Plan<K>, job: &Job, behind: usize) -> Option<Slot>;
 
+    /// Whether a slot that starts after `now` is kept free of the jobs behind.
+    fn reserves(&self, _slot: &Slot, _now: Time) -> bool {
+        true
+    }
+
     /// Places the jobs that are not placed yet.
     fn place(&self, plan: &mut Plan<K>, waiting: &Waiting<K>) {
+        let mut passed_over = 0;
         for (position, (key, job)) in waiting.in_order().enumerate() {
-            if plan.free_cpus <= 0 || plan.placed.len() - plan.started.len() >= DEPTH {
+            if plan.free_cpus <= 0 || passed_over + plan.placed.len() - plan.started.len() >= DEPTH {
                 break;
             }
             if !plan.placed.contains(key)
                 && let Some(slot) = self.choose(plan, job, waiting.len() - position - 1)
             {
-                plan.take(key, job, slot);
+                if slot.start == plan.now || self.reserves(&slot, plan.now) {
+                    plan.take(key, job, slot);
+                } else {
+                    passed_over += 1;
+                }
             }
         }
     }
