@@ -1,21 +1,24 @@
 //! One week of three real machines, compressed in time, under each strategy: live on Slurm, and simulated.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fs::{self, File};
+use std::ops::RangeInclusive;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use gridmoot_api::client::Client;
 use gridmoot_api::job::JobState;
 use gridmoot_api::spec::{JobSpec, Resources};
-use gridmoot_sim_harness::metrics::{Metrics, Outcome};
+use gridmoot_sim_harness::metrics::{Metrics, Outcome, mean};
 use gridmoot_sim_harness::trace::{Trace, TraceJob, write_swf};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::support::{MetaBroker, Testbed, command, folder, gridmoot, is_root, run};
+use crate::support::{MetaBroker, Process, Testbed, command, eventually, folder, gridmoot, is_root, run};
 
 const STRATEGIES: [&str; 5] = ["late-binding", "best-rank", "earliest-start", "least-loaded", "random"];
 /// Each site's trace, the day on which its week begins, and its CPUs.
@@ -27,8 +30,8 @@ const FASTER_RUNS: i64 = 500;
 const LONGEST_RUN_S: i64 = 160;
 /// Slurm's limits are whole minutes, and a site broker adds this much to a walltime.
 const MARGIN_S: i64 = 15;
-/// Slurm holds CPUs for up to this long beyond a run, so each simulation lengthens the runs by lot.
-const OVERHEAD_S: i64 = 2;
+/// Slurm takes seconds to start and clear a job, so simulations lengthen each run by lot from one of these.
+const OVERHEADS_S: [RangeInclusive<i64>; 2] = [0..=2, 2..=4];
 const SIMULATIONS: u64 = 20;
 const GRID_USER_MODULUS: u32 = 2;
 const SLURM: &str = "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1,\
@@ -43,23 +46,25 @@ pub async fn run_all() {
     for strategy in STRATEGIES {
         federations.push(Live::start(strategy, &weeks).await);
     }
-    let live = join_all(federations.iter().map(|federation| federation.play(&weeks))).await;
+    let live = join_all(federations.into_iter().map(|federation| federation.play(&weeks))).await;
 
-    println!("  {:<16}{:>42}{:>42}", "", "live: slowdown, wait, worst, locals'", "simulated: the same");
     for (strategy, (grid, local)) in STRATEGIES.into_iter().zip(live) {
-        let runs: Vec<_> = (0..SIMULATIONS).map(|seed| simulate(strategy, &weeks, seed)).collect();
-        let [slowdown, wait, worst, locals] = ["mean_bsld", "mean_wait_s", "max_wait_s", "local_mean_bsld"]
-            .map(|figure| runs.iter().map(|run| run[figure].as_f64().unwrap()).collect::<Vec<_>>());
-        let mean = |figures: &[f64]| figures.iter().sum::<f64>() / figures.len() as f64;
-        let (least, most) = slowdown.iter().fold((f64::MAX, 0.0f64), |(a, b), &it| (a.min(it), b.max(it)));
-        let Metrics { jobs, mean_bsld, mean_wait_s, max_wait_s, .. } = grid;
-        print!(
-            "  {strategy:<16}{jobs} jobs {mean_bsld:>7.2} {mean_wait_s:>7.1} s {max_wait_s:>5} s {:>6.2}",
-            local.mean_bsld
-        );
-        print!("{:>12.2} ({least:.2} to {most:.2})", mean(&slowdown));
-        println!("{:>7.1} s {:>5.0} s {:>6.2}", mean(&wait), mean(&worst), mean(&locals));
+        println!("  {strategy}, {} grid jobs and {} local", grid.jobs, local.jobs);
+        show("live", [grid.mean_bsld, grid.mean_wait_s, grid.max_wait_s as f64, local.mean_bsld]);
+        for overhead in OVERHEADS_S {
+            let runs = Vec::from_iter((0..SIMULATIONS).map(|seed| simulate(strategy, &weeks, &overhead, seed)));
+            let all = |figure: &str| Vec::from_iter(runs.iter().map(|run| run[figure].as_f64().unwrap()));
+            let mut slowdowns = all("mean_bsld");
+            slowdowns.sort_by(f64::total_cmp);
+            let (least, most) = (slowdowns[0], slowdowns[runs.len() - 1]);
+            let figures = ["mean_bsld", "mean_wait_s", "max_wait_s", "local_mean_bsld"].map(|name| mean(all(name)));
+            show(&format!("simulated, {overhead:?} s more ({least:.2} to {most:.2})"), figures);
+        }
     }
+}
+
+fn show(what: &str, [slowdown, wait, worst, locals]: [f64; 4]) {
+    println!("    {what:<42}slowdown {slowdown:.2}, wait {wait:.0} s, at worst {worst:.0} s; locals {locals:.2}");
 }
 
 fn week(trace: &Path, day: i64) -> Vec<TraceJob> {
@@ -76,16 +81,21 @@ fn week(trace: &Path, day: i64) -> Vec<TraceJob> {
     compressed.collect()
 }
 
-fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], seed: u64) -> serde_json::Value {
+fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], overhead: &RangeInclusive<i64>, seed: u64) -> serde_json::Value {
     let (home, mut lot) = (folder(0o700), Pcg64::seed_from_u64(seed));
     // A live job has no home to favour, and a live site looks at Slurm every 2 s.
     let mut scenario = format!(
         "grid_user_modulus = {GRID_USER_MODULUS}\nsummary_period_s = 2\npolicy = {{ seed = {seed}, rank.home = 1 }}\n"
     );
     for (site, (week, (.., cpus))) in weeks.iter().zip(SITES).enumerate() {
-        let jobs = week.iter().map(|job| TraceJob { run: job.run + lot.random_range(0..=OVERHEAD_S), ..*job });
+        let jobs = week.iter().map(|job| TraceJob {
+            run: job.run + lot.random_range(overhead.clone()),
+            walltime: job.walltime + MARGIN_S,
+            ..*job
+        });
         write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), cpus, &Vec::from_iter(jobs)).unwrap();
-        scenario += &format!("[[site]]\nname = 'site{site}'\ncpus = {cpus}\ntrace = '{site}.swf'\n");
+        // Slurm's backfilling reserves for every queued job.
+        scenario += &format!("[[site]]\nname = 's{site}'\ntrace = '{site}.swf'\nscheduler = 'conservative'\n");
     }
     let file = home.path().join("week.toml");
     fs::write(&file, scenario).unwrap();
@@ -94,7 +104,7 @@ fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], seed: u64) -> serde_json::V
 
 /// A meta-broker over three Slurm clusters. Its fields stop in this order.
 struct Live {
-    _brokers: Vec<crate::support::Process>,
+    _brokers: Vec<Process>,
     clusters: Vec<Testbed>,
     /// The grid users, by their site and number.
     users: BTreeMap<(usize, u32), Client>,
@@ -107,7 +117,7 @@ impl Live {
         let mut users = BTreeMap::new();
         for (site, week) in weeks.iter().enumerate() {
             for user in week.iter().map(|job| job.user).filter(|user| user % GRID_USER_MODULUS == 0) {
-                if let std::collections::btree_map::Entry::Vacant(entry) = users.entry((site, user)) {
+                if let Entry::Vacant(entry) = users.entry((site, user)) {
                     entry.insert(meta.user("demo", &format!("user{user}-{site}")).await);
                 }
             }
@@ -115,17 +125,17 @@ impl Live {
         let clusters = Vec::from(SITES.map(|(.., cpus)| Testbed::slurm(cpus, SLURM)));
         let mut brokers = Vec::new();
         for (site, slurm) in clusters.iter().enumerate() {
-            let on_slurm = |broker: &mut std::process::Command| _ = broker.envs(slurm.variables.clone());
+            let on_slurm = |broker: &mut Command| _ = broker.envs(slurm.variables.clone());
             brokers.push(meta.add_site_with(&format!("site{site}"), on_slurm).await);
         }
         let online =
             async || meta.admin.sites().await.ok()?.sites.iter().all(|site| site.summary.is_some()).then_some(());
-        crate::support::eventually("the sites have reported", online).await;
+        eventually("the sites have reported", online).await;
         Self { _brokers: brokers, clusters, users, _meta: meta }
     }
 
     /// The figures of the grid's jobs, and of the local users'.
-    async fn play(&self, weeks: &[Vec<TraceJob>]) -> (Metrics, Metrics) {
+    async fn play(self, weeks: &[Vec<TraceJob>]) -> (Metrics, Metrics) {
         let start = Instant::now();
         let jobs = weeks.iter().enumerate().flat_map(|(site, week)| week.iter().map(move |job| (site, job)));
         let waits = join_all(jobs.map(async |(site, job)| {
