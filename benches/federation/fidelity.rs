@@ -156,9 +156,10 @@ impl Live {
 async fn through_the_grid(user: &Client, job: &TraceJob) -> f64 {
     let resources = Resources { cpus: job.cpus, walltime_s: job.walltime as u32, ..Resources::default() };
     let spec = JobSpec { resources, ..command(&["sleep", &job.run.to_string()]) };
-    let mut job = user.submit(&spec, None).await.unwrap();
+    let key = job.id.to_string();
+    let mut job = eventually("the job is taken", async || user.submit(&spec, Some(&key)).await.ok()).await;
     while !job.state.is_final() {
-        job = user.wait(job.id, 30).await.unwrap();
+        job = eventually("the meta-broker answers", async || user.wait(job.id, 30).await.ok()).await;
     }
     assert_eq!(job.state, JobState::Succeeded, "{job:?}");
     (job.started_at.unwrap() - job.submitted_at).as_seconds_f64()
