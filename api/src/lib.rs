@@ -11,6 +11,8 @@ pub mod cluster;
 pub mod ending;
 pub mod explain;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod id;
 pub mod job;
 pub mod json;

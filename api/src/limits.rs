@@ -38,6 +38,8 @@ pub const ARRAY_ELEMENTS: u32 = 1_000_000;
 pub const WORKFLOW_TASKS: usize = 250_000;
 /// Dependencies in one workflow.
 pub const WORKFLOW_EDGES: usize = 1_000_000;
+/// Jobs in one workflow, with each element of its arrays counted.
+pub const WORKFLOW_ELEMENTS: usize = 20_000_000;
 /// Bytes in one workflow's JSON.
 pub const WORKFLOW_BYTES: usize = 64 << 20;
 /// Bytes in one task's JSON, once each input names the job that makes it.

@@ -19,6 +19,8 @@ pub fn seconds(text: &str) -> Option<Seconds> {
 
 /// Reads a size such as `23.5G` or `4096kb`. Units are powers of 1024, and a bare number is bytes.
 pub fn bytes(text: &str) -> Option<u64> {
+    // parse-size can overflow as it rounds off a 21st digit.
+    let text = Some(text).filter(|text| text.bytes().filter(u8::is_ascii_digit).count() <= 20)?;
     parse_size::Config::new().with_binary().parse_size(text).ok()
 }
 
@@ -40,5 +42,6 @@ mod tests {
     #[test]
     fn sizes_are_binary() {
         assert_eq!(["1.5G", "4096kb", "100", "lots"].map(bytes), [Some(3 << 29), Some(4 << 20), Some(100), None]);
+        assert_eq!(bytes("18446744073709551615.5G"), None);
     }
 }

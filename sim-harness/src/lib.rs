@@ -3,6 +3,8 @@
 pub mod cluster;
 pub mod export;
 pub mod federation;
+#[cfg(test)]
+mod fuzz;
 pub mod generator;
 pub mod metrics;
 pub mod replay;

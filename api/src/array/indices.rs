@@ -1,6 +1,6 @@
 //! The indices of an array's elements, and their text form.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 
@@ -67,8 +67,9 @@ impl Indices {
         if strides.is_sorted_by(|lower, higher| lower.last < higher.first) {
             return None;
         }
-        let mut seen = vec![false; ARRAY_ELEMENTS as usize + 1];
-        self.clone().find(|&index| std::mem::replace(&mut seen[index as usize], true))
+        // Its cost follows the number of indices, not their size.
+        let mut seen = HashSet::new();
+        self.clone().find(|&index| !seen.insert(index))
     }
 
     /// How many are left.

@@ -93,7 +93,8 @@ impl Dialect {
         let mut settings: Vec<Setting> = Vec::new();
         for word in shlex::split(options)? {
             if let Some(last) = settings.last_mut().filter(|_| !word.starts_with('-')) {
-                last.value = format!("{} {word}", last.value).trim().to_owned();
+                last.value.extend((!last.value.is_empty() && !word.trim().is_empty()).then_some(' '));
+                last.value.push_str(word.trim());
                 continue;
             }
             let (option, value) = match word.split_at_checked(2) {

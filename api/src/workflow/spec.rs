@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::{Graph, WorkflowPolicy};
-use crate::limits::{FILES, WORKFLOW_EDGES, WORKFLOW_TASKS};
+use crate::limits::{FILES, WORKFLOW_EDGES, WORKFLOW_ELEMENTS, WORKFLOW_TASKS};
 use crate::problem::FieldError;
 use crate::spec::JobSpec;
 use crate::spec::validate::label;
@@ -43,7 +43,7 @@ impl WorkflowSpec {
                 return Err(FieldError::new("tasks", format!("two tasks are named {name:?}")));
             }
         }
-        let mut checker = Checker { tasks: &self.tasks, positions, elements: Vec::new(), edges: 0 };
+        let mut checker = Checker { tasks: &self.tasks, positions, elements: Vec::new(), jobs: 0, edges: 0 };
         let under = |name: &str, error: FieldError| error.under(&format!("tasks.{name}"));
         self.tasks.iter().try_for_each(|(name, job)| checker.check_job(job).map_err(|error| under(name, error)))?;
         let parents = self.tasks.iter().map(|(name, job)| checker.parents(job).map_err(|error| under(name, error)));
@@ -57,6 +57,8 @@ struct Checker<'a> {
     positions: HashMap<&'a str, usize>,
     /// For each task, how many jobs make its outputs.
     elements: Vec<usize>,
+    /// Their sum.
+    jobs: usize,
     /// Dependencies so far. An input from an array counts once for each element.
     edges: usize,
 }
@@ -64,7 +66,12 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check_job(&mut self, job: &JobSpec) -> Result<(), FieldError> {
         job.validate_task()?;
-        self.elements.push(job.elements().map_or(1, |elements| elements.waiting as usize));
+        let elements = job.elements().map_or(1, |elements| elements.waiting as usize);
+        self.elements.push(elements);
+        self.jobs += elements;
+        if self.jobs > WORKFLOW_ELEMENTS {
+            return Err(FieldError::new("array", format!("a workflow may have {WORKFLOW_ELEMENTS} elements in all")));
+        }
         Ok(())
     }
 

@@ -6,6 +6,9 @@ use super::fields::{self, count, number};
 use super::lines::Lines;
 use super::{Fault, TraceError, swf};
 
+/// Each size gets a copy of the rest of its line.
+const MOST_SIZES: usize = 32;
+
 /// A cluster of like nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Machine {
@@ -53,6 +56,9 @@ fn read_line(field: &[&str], machines: &mut Vec<Machine>) -> Result<(), Fault> {
             let mut sizes = sizes.split(',').map(|cpus| count("a node's CPUs", cpus)).collect::<Result<Vec<_>, _>>()?;
             sizes.truncate(count("the number of nodes", nodes)? as usize);
             sizes.sort_unstable();
+            if sizes.chunk_by(u32::eq).count() > MOST_SIZES {
+                return Err(Fault::value("the cluster", name, "of at most 32 sizes of node"));
+            }
             for like in sizes.chunk_by(u32::eq) {
                 machines.push(Machine {
                     name: if like.len() == sizes.len() { name.into() } else { format!("{name}-{}", like[0]) },

@@ -133,7 +133,7 @@ fn queue_of(instance: &str) -> String {
     instance.split('@').next().unwrap_or_default().into()
 }
 
-fn survey(output: &str) -> Result<Survey, SchedulerError> {
+pub(super) fn survey(output: &str) -> Result<Survey, SchedulerError> {
     let status: Status = quick_xml::de::from_str(&output[output.find("<?xml").unwrap_or_default()..])
         .map_err(|error| SchedulerError::Unclear(format!("cannot read the output of qstat: {error}")))?;
     let mut survey = Survey::default();
@@ -147,7 +147,7 @@ fn survey(output: &str) -> Result<Survey, SchedulerError> {
         queue.nodes.push(Node {
             size: Room { cpus: instance.slots_total, memory_mb, ..Room::default() },
             used: Room {
-                cpus: (instance.slots_used + instance.slots_resv).min(instance.slots_total),
+                cpus: instance.slots_used.saturating_add(instance.slots_resv).min(instance.slots_total),
                 ..Room::default()
             },
             up: instance.state.is_empty(),

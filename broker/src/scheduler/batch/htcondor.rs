@@ -62,14 +62,18 @@ impl Dialect for HtCondor {
             commands.query(Call::new("condor_q", ["-allusers", "-json", "-attributes", JOB_ATTRIBUTES])),
             commands.query(Call::new("condor_status", ["-json", "-attributes", SLOT_ATTRIBUTES])),
         )?;
-        let nodes = ads(&slots)?.iter().filter_map(node).collect();
-        let mut jobs = ads(&jobs)?;
-        jobs.sort_by_key(|ad| (number(ad, "ClusterId"), number(ad, "ProcId")));
-        Ok(Survey {
-            queues: vec![Queue { name: "pool".into(), nodes, ..Queue::default() }],
-            jobs: jobs.iter().map(job).collect(),
-        })
+        survey(&jobs, &slots)
     }
+}
+
+pub(super) fn survey(jobs: &str, slots: &str) -> Result<Survey, SchedulerError> {
+    let nodes = ads(slots)?.iter().filter_map(node).collect();
+    let mut jobs = ads(jobs)?;
+    jobs.sort_by_key(|ad| (number(ad, "ClusterId"), number(ad, "ProcId")));
+    Ok(Survey {
+        queues: vec![Queue { name: "pool".into(), nodes, ..Queue::default() }],
+        jobs: jobs.iter().map(job).collect(),
+    })
 }
 
 /// With nothing to list, the commands print no list at all.

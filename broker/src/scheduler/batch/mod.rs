@@ -3,6 +3,8 @@
 
 mod amnesia;
 mod commands;
+#[cfg(test)]
+mod fuzz;
 mod gridengine;
 mod htcondor;
 mod pbs;

@@ -109,7 +109,7 @@ impl<'a> Record<'a> {
     }
 }
 
-fn survey(server: &str, queues: &str, nodes: &str, jobs: &str) -> Survey {
+pub(super) fn survey(server: &str, queues: &str, nodes: &str, jobs: &str) -> Survey {
     let default = Record::all(server, "Server: ").first().map(|server| server.get("default_queue"));
     let (queues, nodes) = (Record::all(queues, "Queue: "), Record::all(nodes, ""));
     // A queue with nodes of its own uses only those. The other queues share the rest.

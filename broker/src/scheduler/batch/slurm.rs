@@ -121,7 +121,7 @@ impl Dialect for Slurm {
     }
 }
 
-fn job(line: &str) -> Option<Job> {
+pub(super) fn job(line: &str) -> Option<Job> {
     let [id, owner, partitions, cpus, limit, start, state, reason, name] = line.splitn(9, '|').collect::<Vec<_>>()[..]
     else {
         return None;
@@ -155,7 +155,7 @@ fn job(line: &str) -> Option<Job> {
 }
 
 /// `nodes` has a line for each node of each partition.
-fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
+pub(super) fn queues(nodes: &str, reservations: &str) -> Vec<Queue> {
     let mut survey = Survey::default();
     for line in nodes.lines() {
         let [partition, available, limit, _name, ref rest @ ..] =

@@ -143,13 +143,16 @@ impl Survey {
 }
 
 impl Queue {
-    fn cluster<'a>(&self, jobs: impl Iterator<Item = (&'a Job, Option<AttemptId>)>) -> Cluster {
+    pub(super) fn cluster<'a>(&self, jobs: impl Iterator<Item = (&'a Job, Option<AttemptId>)>) -> Cluster {
         let now = Utc::now().timestamp();
+        // A time may be any number that was printed, and the policies add and subtract them.
+        let near = |time: Time| time.clamp(0, now + 100 * UNLIMITED);
+        let reservation = |it: &Reservation| Reservation { start: near(it.start), end: near(it.end), ..*it };
         let mut cluster = Cluster {
             name: self.name.as_str().into(),
             max_walltime_s: self.max_walltime_s,
             classes: classes(&self.nodes),
-            reservations: self.reservations.clone(),
+            reservations: self.reservations.iter().map(reservation).collect(),
             ..Cluster::default()
         };
         for (job, attempt) in jobs {
@@ -159,11 +162,11 @@ impl Queue {
                 State::Running { since } => cluster.running.push(Running {
                     attempt,
                     cpus: job.cpus,
-                    ends_by: since.unwrap_or(now) + walltime_s,
+                    ends_by: since.map_or(now, near) + walltime_s,
                 }),
                 State::Queued { expected_start } => {
                     // Behind a job without a limit, Slurm names a date a year or centuries away.
-                    let expected_start = expected_start.filter(|start| start - now < UNLIMITED - 2 * 86_400);
+                    let expected_start = expected_start.map(near).filter(|start| start - now < UNLIMITED - 2 * 86_400);
                     cluster.queued.push(Queued { attempt, cpus: job.cpus, walltime_s, expected_start })
                 }
                 _ => {}
