@@ -6,6 +6,7 @@ mod arrays;
 mod chaos;
 mod cli;
 mod cluster;
+mod cluster_roles;
 mod crashes;
 mod dashboard;
 mod deploy;
