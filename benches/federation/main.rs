@@ -4,6 +4,7 @@
 //! and HyperQueue if `hq` is on the `PATH`.
 
 mod fidelity;
+mod history;
 mod latency;
 mod load;
 mod peers;
@@ -25,12 +26,13 @@ const CPUS: u32 = 16;
 
 type Benchmark = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
+const BENCHMARKS: [(&str, Benchmark); 7] = [
     ("submissions", || submissions::run().boxed_local()),
     ("latency", || latency::run().boxed_local()),
     ("throughput", || throughput::run().boxed_local()),
     ("workflows", || workflows::run().boxed_local()),
     ("scale", || scale::run().boxed_local()),
+    ("history", || history::run().boxed_local()),
     ("fidelity", || fidelity::run_all().boxed_local()),
 ];
 

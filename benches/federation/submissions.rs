@@ -5,6 +5,9 @@ use crate::support::Federation;
 use crate::{CPUS, figure, load, peer_figure, percentile_ms};
 
 const NATIVE: (&str, &str, &str) = ("REST", "v1/jobs", r#"{"command": ["sleep", "1"]}"#);
+/// The job that the task becomes. Running it costs the site more than a plain one.
+const IN_IMAGE: (&str, &str, &str) =
+    ("REST, the same job as TES", "v1/jobs", r#"{"steps": [{"image": "alpine", "command": ["sleep", "1"]}]}"#);
 const TES: (&str, &str, &str) =
     ("TES", "ga4gh/tes/v1/tasks", r#"{"executors": [{"image": "alpine", "command": ["sleep", "1"]}]}"#);
 const SLURM: &str = r##"{"script": "#!/bin/sh\nsleep 1", "job": {"environment": {"PATH": "/bin"},
@@ -14,6 +17,7 @@ pub async fn run() {
     for (clients, total, total_for_slurm) in [(2, 10_000, 2_000), (64, 200_000, 3_200)] {
         let native = gridmoot(NATIVE, clients, total).await;
         gridmoot(TES, clients, total).await;
+        gridmoot(IN_IMAGE, clients, total).await;
         if let Some(slurm) = SlurmRest::start().await {
             let rate = load::post(&slurm.submit_url, &slurm.headers, SLURM, clients, total_for_slurm).await.per_second;
             peer_figure(&format!("slurmrestd, {clients} clients"), rate, "jobs/s", native / rate);
