@@ -1,6 +1,6 @@
 //! The indices of an array's elements, and their text form.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::str::FromStr;
 
@@ -67,9 +67,12 @@ impl Indices {
         if strides.is_sorted_by(|lower, higher| lower.last < higher.first) {
             return None;
         }
-        // Its cost follows the number of indices, not their size.
-        let mut seen = HashSet::new();
-        self.clone().find(|&index| !seen.insert(index))
+        // A bit for each index, as a workflow may have this done for each of its tasks.
+        let mut seen = vec![0_u8; ARRAY_ELEMENTS as usize / 8 + 1];
+        self.clone().find(|&index| {
+            let (byte, bit) = (&mut seen[index as usize / 8], 1 << (index % 8));
+            std::mem::replace(byte, *byte | bit) & bit != 0
+        })
     }
 
     /// How many are left.

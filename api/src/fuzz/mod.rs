@@ -4,7 +4,7 @@ mod mutation;
 
 use self::mutation::mutants;
 use crate::array::Indices;
-use crate::cluster::profile::{ProcessTimes, Profile, monitored_messages};
+use crate::cluster::profile::{Profile, monitored_messages};
 use crate::limits::ARRAY_ELEMENTS;
 use crate::script::import;
 use crate::workflow::WorkflowSpec;
@@ -46,8 +46,9 @@ fn damaged_monitoring_output_gives_a_profile_of_known_ranks_or_none() {
     for output in
         mutants(&["# POINT TO POINT\nE\t0\t1\t800 bytes\t100 msgs sent\t0,100\nI\t1\t2\t0 bytes\t2 msgs sent\n"], 1_000)
     {
-        let profile =
-            Profile { processes: vec![ProcessTimes::default(); 3], messages: monitored_messages(&output.text) };
+        let messages = monitored_messages(&output.text);
+        let profile = serde_json::json!({"processes": [{}, {}, {}], "messages": messages});
+        let profile: Profile = serde_json::from_value(profile).unwrap();
         assert_eq!(profile.validate().is_ok(), profile.messages.iter().all(|flow| flow.from < 3 && flow.to < 3));
     }
 }
