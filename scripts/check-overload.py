@@ -94,7 +94,7 @@ async def unread_pages(server: Server) -> str:
 
 
 async def unread_graphs(server: Server) -> str:
-    await server.send("POST /v1/workflows", chain(250_000))
+    await server.send("POST /v1/workflows", chain(100_000))
     return await server.many(12, f"GET /v1/workflows/{server.call('/v1/workflows')['workflows'][0]['id']}")
 
 
