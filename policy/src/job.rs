@@ -8,6 +8,8 @@ use gridmoot_api::id::{FederationId, JobId};
 use gridmoot_api::name::{SiteName, UserName, VoName};
 use gridmoot_api::spec::{JobSpec, Requirements, Resources};
 
+use crate::prediction::Label;
+
 /// A job without its command. It is small, because a million may wait.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
@@ -52,6 +54,11 @@ pub enum Placing {
 }
 
 impl Job {
+    /// Its VO and user, as predictors and queues know them.
+    pub fn owner(&self) -> Label {
+        Label::of((&self.vo, &self.user))
+    }
+
     pub fn new(id: JobId, vo: VoName, user: UserName, submitted: Time, spec: &JobSpec) -> Self {
         let requires = Requirements { needs: spec.needs(), ..spec.requires.clone() };
         Self {

@@ -192,6 +192,9 @@ impl Engine {
     }
 
     fn next_wake(&self) -> Instant {
+        if self.core.is_behind() {
+            return Instant::now();
+        }
         let core = self.core.next_wake().map(|at| {
             // Its clock has whole seconds, so it can have nothing new to say before the next.
             let wait_ms = at.max(self.now.timestamp() + 1).saturating_mul(1000) - self.host.now().timestamp_millis();

@@ -28,7 +28,7 @@ struct Burst {
 pub type Revision = (Place, Seconds);
 
 #[derive(Default)]
-pub struct Bursts(FxHashMap<(Option<Label>, Amount, Seconds), Burst>);
+pub struct Bursts(FxHashMap<(Label, Amount, Seconds), Burst>);
 
 impl Bursts {
     /// The first job of a growing burst counts as ever shorter, because what it reveals helps all the others.
@@ -36,7 +36,7 @@ impl Bursts {
         if self.0.len() > 2 * waiting.len() + 64 {
             self.0.retain(|_, burst| burst.still_waits(waiting));
         }
-        let burst = self.0.entry((request.owner, request.need, request.walltime)).or_default();
+        let burst = self.0.entry((request.owner?, request.need, request.walltime)).or_default();
         if !burst.still_waits(waiting) {
             *burst = Burst::default();
         }
@@ -49,7 +49,10 @@ impl Bursts {
 
     /// Revises the rest after the 1st, 2nd, 4th, 8th... end, so that a burst of n costs n log n.
     pub fn ended<K: Key>(&mut self, waiting: &Waiting<K>, request: &Request, run: Seconds) -> Vec<Revision> {
-        let Some(burst) = self.0.get_mut(&(request.owner, request.need, request.walltime)) else { return Vec::new() };
+        let Some(burst) = request.owner.and_then(|owner| self.0.get_mut(&(owner, request.need, request.walltime)))
+        else {
+            return Vec::new();
+        };
         burst.ended += 1;
         burst.total_run += run.max(1);
         if !burst.ended.is_power_of_two() {

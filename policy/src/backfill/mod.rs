@@ -1,5 +1,5 @@
 //! A batch queue and the policies that decide which of its jobs start.
-//! It orders a site broker's grid queue, drives the built-in scheduler, and models batch systems in the simulator.
+//! It orders a site broker's grid queue, and models batch systems in the simulator.
 
 mod bursts;
 mod cluster;
@@ -114,8 +114,11 @@ trait Backfill<K: Key>: Send + Sync {
     /// A job has joined the queue.
     fn arrived(&mut self, _waiting: &mut Waiting<K>, _place: Place, _request: &Request) {}
 
-    /// A job that ran since `start` has ended.
+    /// A job that ran since `start` has ended, in the second of the next pass.
     fn ended(&mut self, _request: &Request, _start: Time) {}
+
+    /// A job has run for `run` until `now`.
+    fn learn(&mut self, _waiting: &mut Waiting<K>, _request: &Request, _run: Seconds, _now: Time) {}
 
     /// Starts jobs, and reserves room for those that it will not let others delay.
     fn pass(&mut self, round: &mut Round<K>);

@@ -66,12 +66,26 @@ impl<K: Key> Backfill<K> for Predictive {
         self.ended.push((*request, start));
     }
 
+    fn learn(&mut self, waiting: &mut Waiting<K>, request: &Request, run: Seconds, now: Time) {
+        if run >= self.longest.0 || now > self.longest.1 {
+            self.longest = (run, now + PACES * run);
+        }
+        if run < SHORT_RUN {
+            self.headroom_until = now + 24 * HOUR;
+        }
+        let revisions = self.bursts.ended(waiting, request, run);
+        revise(waiting, revisions);
+    }
+
     fn pass(&mut self, round: &mut Round<K>) {
-        self.learn(round);
+        let now = round.now();
+        for (request, start) in std::mem::take(&mut self.ended) {
+            self.learn(round.waiting, &request, now - start, now);
+        }
         if !round.has_room() {
             return;
         }
-        let (now, cpus) = (round.now(), round.cluster.capacity.cpus);
+        let cpus = round.cluster.capacity.cpus;
         let pace = self.longest.0.max(round.cluster.drained_at() - now).max(1);
         let headroom = if now < self.headroom_until { cpus / HEADROOM } else { 0 };
         let leaves_headroom = |size: Size, free| {
@@ -104,21 +118,6 @@ impl<K: Key> Backfill<K> for Predictive {
 }
 
 impl Predictive {
-    fn learn<K: Key>(&mut self, round: &mut Round<K>) {
-        let now = round.now();
-        for (request, start) in self.ended.drain(..) {
-            let run = now - start;
-            if run >= self.longest.0 || now > self.longest.1 {
-                self.longest = (run, now + PACES * run);
-            }
-            if run < SHORT_RUN {
-                self.headroom_until = now + 24 * HOUR;
-            }
-            let revisions = self.bursts.ended(round.waiting, &request, run);
-            revise(round.waiting, revisions);
-        }
-    }
-
     /// Starts the jobs whose patience has run out, and returns the first that must wait.
     fn start_due<K: Key>(&mut self, round: &mut Round<K>, may_start: impl Fn(Size, i64) -> bool) -> Option<Place> {
         while self.due.first().is_some_and(|(_, place)| round.waiting.get(*place).is_none()) {

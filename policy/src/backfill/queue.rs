@@ -52,6 +52,18 @@ impl<K: Key> Queue<K> {
         }
     }
 
+    /// Forgets a job that another scheduler is to run, so that nothing is learnt from its leaving.
+    pub fn hand_over(&mut self, key: &K) {
+        if self.cluster.finish(key).is_none() {
+            self.remove(key);
+        }
+    }
+
+    /// Takes in the run of a job that was handed over, and has ended at `now`.
+    pub fn learn(&mut self, request: &Request, run: Seconds, now: Time) {
+        self.policy.learn(&mut self.waiting, request, run, now);
+    }
+
     /// Nodes came or went. Running jobs are left alone.
     pub fn set_capacity(&mut self, capacity: Amount) {
         self.cluster.resize(capacity);

@@ -93,7 +93,7 @@ fn predictive_is_less_patient_where_jobs_are_short() {
 
 #[test]
 fn predictive_probes_a_burst_and_lets_it_through_if_it_proves_short() {
-    let request = |cpus, walltime| Request::new(Amount::cpus(cpus), 0, walltime);
+    let request = |cpus, walltime| Request { owner: Some(Label(1)), ..Request::new(Amount::cpus(cpus), 0, walltime) };
     let mut jobs = vec![(request(1, 20_000), 5000); 3];
     jobs.extend([(request(1, 50_000), 5); 8]);
     let spans = schedule(Queue::new(Backfilling::Predictive, Amount::cpus(1)), &jobs, |_, _| {});

@@ -7,15 +7,16 @@ use std::collections::BinaryHeap;
 use gridmoot_api::Time;
 use gridmoot_api::id::JobId;
 
-use super::entry::{Entry, rank, sortable};
+use super::entry::sortable;
+use super::lineup::Item;
 use super::shares::Shares;
-use crate::selection::{Ask, Expected, Strategy};
+use crate::selection::Strategy;
 
 /// Empty between passes; it only keeps its memory.
 #[derive(Default)]
 pub struct Agenda {
     /// By user.
-    lanes: Vec<BinaryHeap<Reverse<Item>>>,
+    lanes: Vec<BinaryHeap<Reverse<(Item, Scope)>>>,
     /// By VO: its users that have a lane, each with their turn.
     turns: Vec<BinaryHeap<Reverse<(i64, JobId, usize)>>>,
     vos: Vec<usize>,
@@ -23,39 +24,30 @@ pub struct Agenda {
     unranked: Vec<usize>,
 }
 
-/// A job that may be placed.
+/// Which sites an item is weighed against.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Item {
-    priority: Reverse<i32>,
-    rank: Reverse<i64>,
-    cost: i64,
-    pub job: JobId,
-    cost_bits: u64,
-    pub expected: Expected,
-    pub due: bool,
-    /// It has yet to be weighed against every site, not only those that have changed.
-    pub fresh: bool,
+pub enum Scope {
+    /// It is new at the head of its bucket, or has been predicted afresh.
+    AllSites,
+    ChangedSites,
 }
 
 impl Agenda {
-    pub fn push(&mut self, entry: &Entry, cost: f64, &Ask { expected, due, .. }: &Ask, fresh: bool) {
-        if self.lanes.len() <= entry.user {
-            self.lanes.resize_with(entry.user + 1, BinaryHeap::new);
+    pub fn push(&mut self, item: Item, scope: Scope) {
+        if self.lanes.len() <= item.user {
+            self.lanes.resize_with(item.user + 1, BinaryHeap::new);
         }
-        let (lane, priority, rank) =
-            (&mut self.lanes[entry.user], Reverse(entry.job.priority), Reverse(rank(&entry.job)));
-        if lane.is_empty() {
-            self.unranked.push(entry.user);
+        if self.lanes[item.user].is_empty() {
+            self.unranked.push(item.user);
         }
-        let (job, cost_bits) = (entry.job.id, cost.to_bits());
-        lane.push(Reverse(Item { priority, rank, cost: sortable(cost), job, cost_bits, expected, due, fresh }));
+        self.lanes[item.user].push(Reverse((item, scope)));
     }
 
-    pub fn pop(&mut self, now: Time, shares: &Shares, strategy: &dyn Strategy) -> Option<Item> {
+    pub fn pop(&mut self, now: Time, shares: &Shares, strategy: &dyn Strategy) -> Option<(Item, Scope)> {
         self.turns.resize_with(shares.vos.len(), BinaryHeap::new);
         for user in self.unranked.drain(..) {
-            let Some(Reverse(first)) = self.lanes[user].peek() else { continue };
-            let turn = strategy.turn(f64::from_bits(first.cost_bits), shares.user_usage(now, user));
+            let Some(Reverse((first, _))) = self.lanes[user].peek() else { continue };
+            let turn = strategy.turn(first.cost(), shares.user_usage(now, user));
             let vo = shares.users[user].vo;
             if self.turns[vo].is_empty() {
                 self.vos.push(vo);

@@ -12,6 +12,7 @@ use gridmoot_api::sync::{Refusal, Report, Terms};
 use super::entry::{Attempt, Whereabouts};
 use super::{MetaAction, MetaCore, Setback, Timer, Withdrawal};
 use crate::selection::Expected;
+use crate::timeline::FOREVER;
 
 impl MetaCore {
     /// Gives the job to a site as its next attempt.
@@ -62,9 +63,6 @@ impl MetaCore {
             site.places.push((entry.user, cpus));
         }
         let doubted = placement == Placement::Opening && site.lateness(now) > 0;
-        if placement == Placement::QueuePlace || doubted {
-            self.movable.insert((cpus, id));
-        }
         entry.whereabouts = Whereabouts::Site(Box::new(Attempt {
             site: place,
             cluster,
@@ -80,8 +78,18 @@ impl MetaCore {
             moving_to: None,
             trial,
         }));
+        if placement == Placement::QueuePlace || doubted {
+            self.make_movable(now, id);
+        }
         if placement != Placement::QueuePlace {
             self.watch_for_start(now, id);
+        }
+    }
+
+    /// Has a job that waits at a site move to any opening elsewhere.
+    pub(super) fn make_movable(&mut self, now: Time, id: JobId) {
+        if let Some(open) = self.jobs.get(&id).and_then(|entry| entry.attempt()).filter(|_| self.strategy.rebinds()) {
+            self.line_up(now, id, open.expected, FOREVER);
         }
     }
 
@@ -100,10 +108,10 @@ impl MetaCore {
 
     pub(super) fn withdraw(&mut self, id: JobId, why: Withdrawal) {
         let Some(entry) = self.jobs.get_mut(&id).filter(|entry| !entry.cancelling) else { return };
-        let (attempt, cpus) = (entry.attempt_id(), entry.job.resources.total_cpus());
+        let attempt = entry.attempt_id();
         let Some(open) = entry.attempt_mut().filter(|open| !open.withdrawing && open.started.is_none()) else { return };
         open.withdrawing = true;
-        self.movable.remove(&(cpus, id));
+        self.pool.lineup.remove(id);
         self.actions.push(MetaAction::Withdraw { attempt, site: self.sites[open.site].name.clone(), why });
     }
 
@@ -143,8 +151,10 @@ impl MetaCore {
         let cpus = entry.job.resources.total_cpus();
         if let Some(open) = entry.attempt_mut() {
             (open.started, open.withdrawing) = (Some(at), false);
+            self.sites[open.site].running.insert(id);
             self.sites[open.site].our_cpus += if open.placement == Placement::Opening { 0 } else { u64::from(cpus) };
         }
+        self.note_running(id, at);
         self.watch_run(now, id);
     }
 
@@ -215,7 +225,7 @@ impl MetaCore {
         if mem::take(&mut open.claimed) {
             unclaim(&mut site.claims, id);
         }
-        self.movable.remove(&(cpus, id));
+        self.pool.lineup.remove(id);
         if open.placement == Placement::QueuePlace
             && let Some(place) = site.places.iter().position(|&holder| holder == (user, cpus))
         {
@@ -236,6 +246,7 @@ impl MetaCore {
         if closed.started.is_some() || closed.placement == Placement::Opening {
             site.our_cpus -= u64::from(entry.job.resources.total_cpus());
         }
+        site.running.remove(&id);
         site.trials -= usize::from(closed.trial);
         if let (Some(view), Some(started)) = (&mut site.view, closed.started) {
             view.release(closed.cluster, &entry.job, started);

@@ -11,14 +11,13 @@ use super::site::Site;
 use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
 use crate::{Job, Placing, fit};
 
-/// A site is kept stocked with the short jobs that it ends in this fraction of a second.
-const PIPELINE_DIVISOR: usize = 4;
-
 /// A job with what the core knows of it, which for a dry run is little.
 #[derive(Clone, Copy)]
 pub struct Seeker<'a> {
     pub job: &'a Job,
     pub user: Option<usize>,
+    /// `None` in a dry run.
+    pub entry: Option<&'a Entry>,
     pub unfit: &'a [usize],
     pub last: Option<usize>,
 }
@@ -26,7 +25,7 @@ pub struct Seeker<'a> {
 impl<'a> From<&'a Entry> for Seeker<'a> {
     fn from(entry: &'a Entry) -> Self {
         let (unfit, last) = entry.setbacks.as_ref().map_or((&[][..], None), |it| (&it.unfit, it.last));
-        Self { job: &entry.job, user: Some(entry.user), unfit, last }
+        Self { job: &entry.job, user: Some(entry.user), entry: Some(entry), unfit, last }
     }
 }
 
@@ -60,14 +59,25 @@ impl MetaCore {
             lateness: site.lateness(now),
             places: &site.places,
             user: seeker.user,
-            hungry: site.unstarted.len() < site.quick_ends.per_second(now) / PIPELINE_DIVISOR,
+            hungry: site.is_hungry(now),
         })
     }
 
     /// All the candidates, less the sites where the job or its owner has had no luck, unless those are all there are.
     pub(super) fn candidates<'a>(&'a self, now: Time, seeker: Seeker<'a>) -> Vec<Candidate<'a>> {
-        let mut all = Vec::with_capacity(self.sites.len());
-        (0..self.sites.len()).for_each(|site| all.extend(self.candidates_at(now, seeker, site)));
+        self.candidates_among(now, seeker, |_| true)
+    }
+
+    pub(super) fn candidates_among<'a>(
+        &'a self,
+        now: Time,
+        seeker: Seeker<'a>,
+        counts: impl Fn(&Site) -> bool,
+    ) -> Vec<Candidate<'a>> {
+        let mut all = Vec::new();
+        for (place, _) in self.sites.iter().enumerate().filter(|(_, site)| counts(site)) {
+            all.extend(self.candidates_at(now, seeker, place));
+        }
         let mishaps = seeker.user.map_or(&[][..], |user| &self.shares.users[user].mishaps);
         if !mishaps.is_empty() {
             self.shun(now, seeker, &mut all, |site| {

@@ -5,11 +5,15 @@ use gridmoot_api::id::AttemptId;
 use gridmoot_api::{Seconds, Time};
 
 use crate::Job;
+use crate::prediction::Arrival;
 use crate::selection::Expected;
 
 pub struct Entry {
     pub job: Job,
     pub user: usize,
+    pub arrival: Option<Arrival>,
+    /// Its latest prediction, with the number of its owner's runs that had ended by then.
+    pub predicted: Option<(u64, Seconds)>,
     pub attempts: u32,
     pub retries_used: u32,
     /// How often it has been called back for being overdue.

@@ -9,9 +9,13 @@ use gridmoot_api::{Seconds, Time};
 use super::MetaCore;
 use super::candidates::Seeker;
 use super::entry::Attempt;
+use super::foresight::likely_end;
 use crate::misfit::Misses;
 use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
 use crate::{Job, fit};
+
+/// The waits at so many busy sites are worked out from predictions, and the rest are as the sites give them.
+const FORESEEN_SITES: usize = 16;
 
 /// A site's offer to a job, in numbers, for a workflow's policy.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +48,7 @@ impl MetaCore {
         let seeker = self.stranger(job);
         let (ask, candidates) =
             (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
-        let run = self.predict(job, seeker.user);
+        let run = self.predict(now, seeker);
         let at_site = |clusters: &[Candidate]| {
             let times = |it: &Candidate| (it.expected_wait(&ask), run_on(it.view, job, run));
             let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
@@ -61,8 +65,8 @@ impl MetaCore {
         candidates.chunk_by(|one, other| one.site == other.site).filter_map(at_site).collect()
     }
 
-    fn stranger<'a>(&self, job: &'a Job) -> Seeker<'a> {
-        Seeker { job, user: self.shares.find_user(job), unfit: &[], last: None }
+    pub(super) fn stranger<'a>(&self, job: &'a Job) -> Seeker<'a> {
+        Seeker { job, user: self.shares.find_user(job), entry: None, unfit: &[], last: None }
     }
 
     fn account_for(&self, now: Time, seeker: Seeker, attempt: Option<&Attempt>) -> Explanation {
@@ -74,8 +78,11 @@ impl MetaCore {
                 let (site, placement) = (self.sites[open.site].name.clone(), open.placement);
                 if let Some(own) = sites.iter_mut().find(|prospect| prospect.site == site) {
                     (own.verdict, own.message) = (Verdict::Chosen, Verdict::Chosen.to_string());
-                    own.expected_start = Some(open.started.unwrap_or(open.promised.max(now)));
-                    own.expected_run_s = open.projected.or(own.expected_run_s).or(Some(open.expected.run));
+                    let (run, promised) =
+                        (open.projected.or(own.expected_run_s).unwrap_or(open.expected.run), open.promised.max(now));
+                    let likely = || self.likely_start(now, seeker.job, run, (open.site, open.cluster));
+                    let start = open.started.or_else(|| Some(likely()?.min(promised))).unwrap_or(promised);
+                    (own.expected_start, own.expected_run_s) = (Some(start), Some(run));
                 }
                 let standing = match open.started {
                     Some(_) => Standing::Running { site: site.clone(), placement },
@@ -106,15 +113,11 @@ impl MetaCore {
         sites: Vec<SiteProspect>,
     ) -> Explanation {
         let bound = self.waits.bound(job.resources.total_cpus(), job.resources.walltime_s.into());
-        // A job that has outlived its prediction ends by its walltime.
-        let finish = |(start, run)| {
-            if start + run >= now { start + run } else { now.max(start + Seconds::from(job.resources.walltime_s)) }
-        };
         Explanation {
             message: standing.to_string(),
             standing,
             expected_start: times.map(|(start, _)| start),
-            expected_finish: times.map(finish),
+            expected_finish: times.map(|(start, run)| likely_end(now, start, run, job)),
             wait_bound_s: bound.map(|bound| bound.max(times.map_or(now, |(start, _)| start) - job.submitted)),
             sites,
         }
@@ -137,7 +140,7 @@ impl MetaCore {
         if let Some((limit, unit)) = self.shares.find_vo(&job.vo).and_then(|vo| self.shares.vos[vo].full_quota(job)) {
             return Standing::Quota { limit, unit: unit.into() };
         }
-        let ask = Ask { now, job, expected: self.expect(now, job, seeker.user), due: false };
+        let ask = Ask { now, job, expected: self.expect(now, seeker), due: false };
         match (self.choose(&ask, seeker), sites.first()) {
             (Some((best, _)), _) if best.open => Standing::CanStart { site: best.name.clone() },
             (Some((best, placement)), _) if placement != Placement::Pipeline => {
@@ -150,16 +153,30 @@ impl MetaCore {
     }
 
     fn prospects_of(&self, now: Time, seeker: Seeker) -> Vec<SiteProspect> {
+        let run = self.predict(now, seeker);
         let open_to_vo = self.sites.iter().enumerate().filter_map(|(place, site)| {
             Some((place, site.view.as_ref().filter(|view| view.summary.vos.contains(&seeker.job.vo))?))
         });
-        let mut sites: Vec<_> = open_to_vo.map(|(place, view)| self.prospect(now, seeker, place, view)).collect();
-        sites.sort_by_key(|it| it.expected_start.zip(it.expected_run_s).map_or(Time::MAX, |(start, run)| start + run));
+        let mut sites: Vec<_> = open_to_vo.map(|(place, view)| self.prospect(now, seeker, run, place, view)).collect();
+        let finish =
+            |it: &SiteProspect| it.expected_start.zip(it.expected_run_s).map_or(Time::MAX, |(start, run)| start + run);
+        sites.sort_by_key(finish);
+        let busy = sites.iter_mut().filter(|it| matches!(it.verdict, Verdict::Busy { .. }));
+        busy.take(FORESEEN_SITES).for_each(|prospect| self.foresee(now, seeker, prospect));
+        sites.sort_by_key(finish);
         sites
     }
 
-    fn prospect(&self, now: Time, seeker: Seeker, place: usize, view: &SiteView) -> SiteProspect {
-        let (site, job, run) = (&self.sites[place], seeker.job, self.predict(seeker.job, seeker.user));
+    /// Brings a busy site's start forward to what the predictions of our own jobs there make likely.
+    fn foresee(&self, now: Time, seeker: Seeker, prospect: &mut SiteProspect) {
+        let (Some(&place), Some(run)) = (self.site_places.get(&prospect.site), prospect.expected_run_s) else { return };
+        let likely = |it: Candidate| Some(self.likely_start(now, seeker.job, run, (place, it.cluster))? + it.lateness);
+        prospect.expected_start =
+            self.candidates_at(now, seeker, place).filter_map(likely).chain(prospect.expected_start).min();
+    }
+
+    fn prospect(&self, now: Time, seeker: Seeker, run: Seconds, place: usize, view: &SiteView) -> SiteProspect {
+        let (site, job) = (&self.sites[place], seeker.job);
         let able = view
             .clusters
             .iter()
@@ -199,6 +216,6 @@ impl MetaCore {
 }
 
 /// How long a job takes on the cluster that takes `run` at speed 1.
-fn run_on(cluster: &ClusterView, job: &Job, run: Seconds) -> Seconds {
+pub(super) fn run_on(cluster: &ClusterView, job: &Job, run: Seconds) -> Seconds {
     ((run as f64 / fit::speed(&cluster.shape, job)).ceil() as Seconds).min(job.resources.walltime_s.into())
 }

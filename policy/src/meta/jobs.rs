@@ -22,12 +22,19 @@ impl MetaCore {
         }
         self.generalise_needs(&mut job);
         let (user, whereabouts) = (self.shares.user(&job), Whereabouts::Loose);
+        let (arrival, (predicted, overdue, cancelling, setbacks)) =
+            (self.note_arrival(now, &job, user), Default::default());
         let entry =
-            Entry { job, user, attempts, retries_used, overdue: 0, cancelling: false, setbacks: None, whereabouts };
+            Entry { job, user, arrival, predicted, attempts, retries_used, overdue, cancelling, setbacks, whereabouts };
         self.jobs.insert(id, Box::new(entry));
         match open {
             Some(open) => self.restore_attempt(now, id, open),
             None => self.file(id),
+        }
+        if let Some(Whereabouts::Bucket(place)) = self.jobs.get(&id).map(|entry| &entry.whereabouts)
+            && self.pool.first(*place) == Some(id)
+        {
+            self.update_prediction(now, id);
         }
         if cancel_requested {
             self.cancel(now, id);
@@ -40,7 +47,7 @@ impl MetaCore {
             return self.finish(id, None, now, Ending::Cancelled, None);
         };
         if !mem::replace(&mut entry.cancelling, true) {
-            self.movable.remove(&(entry.job.resources.total_cpus(), id));
+            self.pool.lineup.remove(id);
             self.actions.push(MetaAction::Cancel { attempt: entry.attempt_id(), site: self.sites[site].name.clone() });
             if !self.sites[site].online {
                 let lost_at = self.sites[site].silent_at + Seconds::from(self.settings.lost_after_s);
@@ -52,6 +59,9 @@ impl MetaCore {
     pub(super) fn steer(&mut self, id: JobId, steer: Option<Arc<Steer>>) {
         let Some(entry) = self.jobs.get_mut(&id) else { return };
         let Whereabouts::Bucket(place) = entry.whereabouts else {
+            // It may move to one of its new sites, which has no reason to send a summary if it is idle.
+            let sites = steer.iter().flat_map(|steer| &steer.sites).filter_map(|name| self.site_places.get(name));
+            self.changed.extend(sites.filter(|_| self.pool.lineup.contains(id)));
             entry.job.steer = steer;
             return;
         };
@@ -135,7 +145,7 @@ impl MetaCore {
             self.register(now, open.site.clone(), None);
             self.sites.len() - 1
         });
-        let Some(expected) = self.jobs.get(&id).map(|entry| self.expect(now, &entry.job, Some(entry.user))) else {
+        let Some(expected) = self.jobs.get(&id).map(|entry| self.expect(now, entry.as_ref().into())) else {
             return;
         };
         self.open_attempt(now, id, (site, 0), open.placement, expected);

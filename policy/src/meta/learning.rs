@@ -9,11 +9,13 @@ use gridmoot_api::id::JobId;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::{Seconds, Time};
 
+use super::candidates::Seeker;
 use super::entry::Attempt;
 use super::habits::Habits;
 use super::health::Backoff;
-use super::{MetaCore, Timer, shares};
-use crate::prediction::{Label, Query, WaitBounds};
+use super::site::Site;
+use super::{MetaCore, Timer};
+use crate::prediction::{Arrival, Label, Query, WaitBounds, tells_run_time};
 use crate::selection::Expected;
 use crate::{Job, fit};
 
@@ -23,7 +25,8 @@ pub const FAST_FAILURE_S: Seconds = 30;
 const QUICK_RUN_S: f64 = 2.0;
 /// The least that a run is charged for, since starting it took something too.
 const LEAST_CHARGE_S: f64 = 0.05;
-/// A user's waiting jobs are predicted afresh at most this often, once the user has a history.
+/// A user's waiting jobs are predicted afresh at most this often, once the user has a history, and at most
+/// one a second on average.
 const REPREDICT_S: Seconds = 10;
 /// How contested the CPUs are is judged from this many of the sites that could run a job.
 const SAMPLED_SITES: usize = 16;
@@ -32,16 +35,41 @@ const ACCUSERS: usize = 2;
 
 impl MetaCore {
     /// The job's likely run time on a node of speed 1.
-    pub fn predicted_run(&self, job: &Job) -> Seconds {
-        self.predict(job, self.shares.find_user(job))
+    pub fn predicted_run(&self, now: Time, job: &Job) -> Seconds {
+        let open = self.jobs.get(&job.id).map(|entry| entry.as_ref().into());
+        self.predict(now, open.unwrap_or_else(|| self.stranger(job)))
     }
 
-    pub(super) fn predict(&self, job: &Job, user: Option<usize>) -> Seconds {
-        self.predictor.predict(&query(job, self.label(job, user), 1.0)).likely
+    /// A job keeps its prediction until another of its owner's ends.
+    pub(super) fn predict(&self, now: Time, Seeker { job, user, entry, .. }: Seeker) -> Seconds {
+        match entry.and_then(|entry| Some((self.shares.users[entry.user].runs, entry.predicted?))) {
+            Some((runs, (runs_then, predicted))) if runs == runs_then => predicted,
+            _ => {
+                let arrival = entry.and_then(|entry| entry.arrival);
+                self.predictor.predict(&Query { arrival, ..query(now, job, self.label(job, user)) }).likely
+            }
+        }
     }
 
-    pub(super) fn expect(&self, now: Time, job: &Job, user: Option<usize>) -> Expected {
-        let run = self.predict(job, user);
+    pub(super) fn update_prediction(&mut self, now: Time, id: JobId) {
+        let Some(predicted) = self.jobs.get(&id).map(|entry| self.predict(now, entry.as_ref().into())) else { return };
+        if let Some(entry) = self.jobs.get_mut(&id) {
+            entry.predicted = Some((self.shares.users[entry.user].runs, predicted));
+        }
+    }
+
+    pub(super) fn note_arrival(&mut self, now: Time, job: &Job, user: usize) -> Option<Arrival> {
+        self.predictor.submitted(&query(now, job, self.shares.users[user].label))
+    }
+
+    pub(super) fn note_running(&mut self, id: JobId, at: Time) {
+        let Some((entry, open)) = self.jobs.get(&id).and_then(|entry| Some((entry, entry.attempt()?))) else { return };
+        let (speed, user) = (speed(&self.sites[open.site], open, &entry.job), self.shares.users[entry.user].label);
+        self.predictor.started(&Query { speed, arrival: entry.arrival, ..query(at, &entry.job, user) });
+    }
+
+    pub(super) fn expect(&self, now: Time, seeker: Seeker) -> Expected {
+        let (job, user, run) = (seeker.job, seeker.user, self.predict(now, seeker));
         if !self.strategy.rebinds() {
             return Expected { run, ..Expected::default() };
         }
@@ -61,9 +89,18 @@ impl MetaCore {
         Expected { run, tolerance, typical_run: self.typical_run.get(), sites, contested_percent }
     }
 
-    pub(super) fn recall_run(&mut self, job: &Job, site: &SiteName, started: Time, ended: Time, ending: &Ending) {
-        let (user, run) = (self.shares.user(job), (ended - started).max(0));
-        self.shares.charge(user, ended, (run as f64).max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
+    pub(super) fn recall_run(
+        &mut self,
+        job: &Job,
+        site: &SiteName,
+        started: Time,
+        ended: Time,
+        ending: &Ending,
+        usage: Option<Usage>,
+    ) {
+        let (user, wall_s) = (self.shares.user(job), wall_s(Some(started), ended, usage));
+        let run = wall_s as Seconds;
+        self.shares.charge(user, ended, wall_s.max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
         record_wait(&mut self.waits, job, started);
         let mut speed = 1.0;
         if let Some(site) = self.site_places.get(site).map(|&site| &mut self.sites[site]) {
@@ -74,7 +111,9 @@ impl MetaCore {
             speed = able.map_or(1.0, |cluster| fit::speed(&cluster.shape, job));
         }
         if tells_run_time(ending) {
-            self.predictor.learn(&query(job, self.label(job, Some(user)), speed), run);
+            let query = Query { speed, ..query(ended, job, self.shares.users[user].label) };
+            let arrival = self.predictor.submitted(&query);
+            self.predictor.learn(&Query { arrival, ..query }, wall_s);
             self.shares.users[user].habits.learn(&job.resources, run);
             self.typical_run.learn(ended, run);
         }
@@ -104,23 +143,21 @@ impl MetaCore {
     ) {
         let Some(entry) = self.jobs.get(&id) else { return };
         let (job, user, site) = (&entry.job, entry.user, &mut self.sites[closed.site]);
-        let by_clock = closed.started.map_or(0.0, |started| (at - started).max(0) as f64);
-        let wall_s = usage.map(|usage| usage.wall_s).filter(|wall_s| *wall_s > 0.0).unwrap_or(by_clock);
-        let wall_s = wall_s.min(u32::MAX.into());
+        let wall_s = wall_s(closed.started, at, usage);
         self.shares.charge(user, at, wall_s.max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
         site.note_run(at, wall_s as Seconds, matches!(ending, Ending::Lost { .. }));
+        let account = &mut self.shares.users[user];
+        let query = Query { speed: speed(site, closed, job), arrival: entry.arrival, ..query(at, job, account.label) };
         if tells_run_time(ending) {
-            let cluster = site.view.as_ref().and_then(|view| view.clusters.get(closed.cluster));
-            let speed = cluster.map_or(1.0, |cluster| fit::speed(&cluster.shape, job));
-            let account = &mut self.shares.users[user];
-            self.predictor.learn(&query(job, account.label, speed), wall_s.round() as Seconds);
+            self.predictor.learn(&query, wall_s);
             account.habits.learn(&job.resources, wall_s as Seconds);
             self.typical_run.learn(at, wall_s as Seconds);
             account.runs += 1;
-            if account.runs <= 4 || now - account.predicted_at >= REPREDICT_S {
-                account.predicted_at = now;
-                self.pool.refresh_user(user);
+            if account.runs <= 4 || now >= account.predict_at {
+                account.predict_at = now + REPREDICT_S.max(self.pool.refresh_user(user) as Seconds);
             }
+        } else {
+            self.predictor.stopped(&query);
         }
         match ending {
             Ending::Cancelled => {}
@@ -199,7 +236,7 @@ impl MetaCore {
     }
 
     fn label(&self, job: &Job, user: Option<usize>) -> Label {
-        user.map_or_else(|| shares::label(job), |user| self.shares.users[user].label)
+        user.map_or_else(|| job.owner(), |user| self.shares.users[user].label)
     }
 }
 
@@ -207,17 +244,24 @@ fn record_wait(waits: &mut WaitBounds, job: &Job, started: Time) {
     waits.record(job.resources.total_cpus(), job.resources.walltime_s.into(), (started - job.submitted).max(0));
 }
 
-/// A run that was cut short from outside says nothing of the next.
-fn tells_run_time(ending: &Ending) -> bool {
-    matches!(ending, Ending::Exited { .. } | Ending::Signal { .. } | Ending::Walltime)
+/// A run's length as its site measured it, or else by the clock.
+fn wall_s(started: Option<Time>, ended: Time, usage: Option<Usage>) -> f64 {
+    let by_clock = started.map_or(0.0, |started| (ended - started).max(0) as f64);
+    usage.map(|usage| usage.wall_s).filter(|wall_s| *wall_s > 0.0).unwrap_or(by_clock).min(u32::MAX.into())
 }
 
-fn query(job: &Job, user: Label, speed: f64) -> Query<'_> {
+fn speed(site: &Site, attempt: &Attempt, job: &Job) -> f64 {
+    let cluster = site.view.as_ref().and_then(|view| view.clusters.get(attempt.cluster));
+    cluster.map_or(1.0, |cluster| fit::speed(&cluster.shape, job))
+}
+
+fn query(now: Time, job: &Job, user: Label) -> Query<'_> {
     let plain = Query::new(user, job.submitted, job.resources.walltime_s.into(), job.resources.total_cpus());
     Query {
         app: job.app.as_ref().map(Label::of),
         params: job.params.as_deref().unwrap_or(plain.params),
-        speed,
+        job: job.id.number(),
+        now,
         ..plain
     }
 }

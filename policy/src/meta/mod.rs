@@ -7,13 +7,17 @@ mod candidates;
 mod entry;
 mod event;
 mod explain;
+mod foresight;
 mod habits;
 mod health;
 mod jobs;
 mod learning;
+mod lineup;
 mod pass;
 mod peering;
+mod placing;
 mod pool;
+mod room;
 mod settings;
 mod shares;
 mod site;
@@ -60,14 +64,13 @@ pub struct MetaCore {
     changed: Vec<usize>,
     jobs: FxHashMap<JobId, Box<Entry>>,
     pool: Pool,
-    /// Queued jobs that would move to an opening, by their CPUs.
-    movable: BTreeSet<(u32, JobId)>,
-
     shares: Shares,
     agenda: Agenda,
     timers: BTreeSet<(Time, Timer)>,
     /// A `Timer::Doom` is set.
     doom_pending: bool,
+    /// The time of the last poll, if that left work undone.
+    behind_since: Option<Time>,
     admission: OnceLock<Admission>,
     actions: Vec<MetaAction>,
 }
@@ -103,11 +106,10 @@ impl MetaCore {
             changed: Vec::new(),
             jobs: FxHashMap::default(),
             pool: Pool::default(),
-            movable: BTreeSet::new(),
-
             agenda: Agenda::default(),
             timers: BTreeSet::new(),
             doom_pending: false,
+            behind_since: None,
             admission: OnceLock::new(),
             actions: Vec::new(),
         }
@@ -130,8 +132,8 @@ impl MetaCore {
             MetaEvent::VoShare { vo, share } => self.set_share(now, &vo, share),
             MetaEvent::Submitted(job) => self.admit(now, job, Progress::default()),
             MetaEvent::Restored { job, progress } => self.admit(now, job, progress),
-            MetaEvent::PastRun { job, site, started, ended, ending, .. } => {
-                self.recall_run(&job, &site, started, ended, &ending)
+            MetaEvent::PastRun { job, site, started, ended, ending, usage } => {
+                self.recall_run(&job, &site, started, ended, &ending, usage)
             }
             MetaEvent::Steer { job, steer } => self.steer(job, steer),
             MetaEvent::Cancel { job } => self.cancel(now, job),
@@ -140,7 +142,9 @@ impl MetaCore {
 
     /// Makes the decisions that are due, and hands them over.
     pub fn poll_actions(&mut self, now: Time) -> Vec<MetaAction> {
-        while let Some(&(_, timer)) = self.timers.first().filter(|(at, _)| *at <= now) {
+        let mut checks_left = self.jobs_per_poll();
+        while let Some(&(_, timer)) = self.timers.first().filter(|(at, _)| *at <= now && checks_left > 0) {
+            checks_left -= usize::from(matches!(timer, Timer::Attempt(_)));
             self.timers.pop_first();
             match timer {
                 Timer::Silence(site) => self.check_silence(now, site),
@@ -151,12 +155,20 @@ impl MetaCore {
             }
         }
         self.pass(now);
+        let is_behind = checks_left == 0 || !self.changed.is_empty() || self.pool.has_fresh(now);
+        self.behind_since = is_behind.then_some(now);
         mem::take(&mut self.actions)
     }
 
     /// When to poll even if nothing happens.
     pub fn next_wake(&self) -> Option<Time> {
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(self.pool.next_deadline()).min()
+        let timer = self.timers.first().map(|(at, _)| *at);
+        self.behind_since.or_else(|| timer.into_iter().chain(self.pool.next_deadline()).min())
+    }
+
+    /// Whether the last poll left work for another, which need not wait for the next second.
+    pub fn is_behind(&self) -> bool {
+        self.behind_since.is_some()
     }
 
     /// `None` if no such site is registered.

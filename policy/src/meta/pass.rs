@@ -1,193 +1,169 @@
 //! One pass over the pool. It weighs only new heads of buckets against all sites, and old ones against the sites
-//! that have changed, so its cost follows what has happened and not how many jobs wait.
+//! that have changed, so its cost follows what has happened and not how many jobs wait. Past a fixed amount of work
+//! it leaves the rest for the next poll, so that news of an opening never waits long.
 
 use std::mem;
 
 use gridmoot_api::Time;
-use gridmoot_api::explain::Placement;
 use gridmoot_api::id::JobId;
+use rustc_hash::FxHashSet;
 
-use super::agenda::{Agenda, Item};
-use super::candidates::Seeker;
-use super::entry::Entry;
-use super::pool::Head;
-use super::{MetaCore, Withdrawal};
-use crate::selection::{Ask, Candidate, WIDE_CPUS};
+use super::MetaCore;
+use super::agenda::{Agenda, Scope};
+use super::entry::{Entry, Whereabouts};
+use super::lineup::Item;
+use super::room::Room;
+use crate::selection::{Ask, Candidate, Expected};
 use crate::timeline::FOREVER;
 
 const FIRST_REVIEW_S: Time = 60;
+/// One poll compares about this many pairs of a job and a site in each of its stages.
+const PAIRS_PER_POLL: usize = 64_000;
+/// Predicting a job costs as much as comparing it with this many sites.
+const PAIRS_PER_JOB: usize = 32;
+const CHANGED_SITES_PER_POLL: usize = 32;
+/// However many users wait, so many of each one's jobs are tried for a queue place.
+const LEAST_TRIES: usize = 4;
+
+/// The sites that have changed, and what they have left.
+struct Sweep {
+    sites: Vec<usize>,
+    room: Room,
+    /// VOs whose quota is being saved up.
+    saving: Vec<usize>,
+}
 
 impl MetaCore {
-    pub(super) fn pass(&mut self, now: Time) {
-        let mut agenda = mem::take(&mut self.agenda);
-        loop {
-            let changed = self.take_changed(now);
-            self.list_fresh(now, &mut agenda);
-            self.list_for_changed_sites(now, &changed, &mut agenda);
-            // VOs whose quota is being saved up for a job that has waited long.
-            let mut saving = Vec::new();
-            while let Some(item) = agenda.pop(now, &self.shares, &*self.strategy) {
-                if item.fresh || self.still_promising(now, &item, &changed) {
-                    self.place(now, item, &mut saving);
-                }
-                self.list_fresh(now, &mut agenda);
-            }
+    /// How many jobs one poll may weigh, and how many it may place.
+    pub(super) fn jobs_per_poll(&self) -> usize {
+        PAIRS_PER_POLL.div_ceil(self.sites.len() + PAIRS_PER_JOB)
+    }
 
-            if self.changed.is_empty() {
+    pub(super) fn pass(&mut self, now: Time) {
+        while let Some(item) = self.pool.lineup.pop_expired(now) {
+            self.line_up(now, item.job, item.expected, item.due);
+        }
+        let mut agenda = mem::take(&mut self.agenda);
+        let (mut offers_left, mut sites_left) = (self.jobs_per_poll(), CHANGED_SITES_PER_POLL);
+        self.list_fresh(now, self.jobs_per_poll(), &mut agenda);
+        loop {
+            let sites = self.take_changed(now, sites_left);
+            sites_left -= sites.len();
+            let mut sweep = Sweep { room: self.room_at(now, &sites), sites, saving: Vec::new() };
+            for &user in self.pool.lineup.users.iter().take_while(|_| !sweep.room.is_empty()) {
+                self.list_next(now, &sweep, user, None, &mut agenda);
+            }
+            while let Some((item, scope)) = agenda.pop(now, &self.shares, &*self.strategy) {
+                if offers_left == 0 {
+                    self.put_off(item.job, scope, &mut sweep);
+                    continue;
+                }
+                // Jobs earlier in the pass may have taken what this one was listed for.
+                let is_worth_trying = scope == Scope::AllSites || self.has_chance(now, &item, &sweep);
+                if is_worth_trying && self.place(now, &item, &mut sweep.saving) {
+                    offers_left -= 1;
+                    sweep.room = self.room_at(now, &sweep.sites);
+                    self.list_fresh(now, 1, &mut agenda);
+                } else if scope == Scope::AllSites && self.is_head(item.job) {
+                    self.pool.lineup.insert(item);
+                }
+                if scope == Scope::ChangedSites {
+                    self.list_next(now, &sweep, item.user, Some(&item), &mut agenda);
+                }
+            }
+            if self.changed.is_empty() || offers_left == 0 || sites_left == 0 {
                 break;
             }
         }
         self.agenda = agenda;
     }
 
-    /// Where the job should go now, if anywhere.
-    pub(super) fn choose<'a>(&'a self, ask: &Ask, seeker: Seeker<'a>) -> Option<(Candidate<'a>, Placement)> {
-        let mut candidates = self.candidates(ask.now, seeker);
-        candidates.retain(|candidate| self.welcomes(ask, candidate));
-        self.strategy.choose(ask, &candidates)
-    }
-
-    /// A site's queue serves its places in turn whatever the shares, so a job takes none beside one of a VO that is
-    /// further below its share. Narrow jobs, which do not starve without a place, yield to fellow users too.
-    fn yields(&self, ask: &Ask, candidate: &Candidate) -> bool {
-        let Some(user) = candidate.user else { return false };
-        let (now, shares, vo) = (ask.now, &self.shares, self.shares.users[user].vo);
-        candidate.places.iter().any(|&(holder, cpus)| match shares.users[holder].vo {
-            other if other != vo => shares.vo_standing(now, other) < shares.vo_standing(now, vo),
-            _ => {
-                let narrow = cpus.max(ask.job.resources.total_cpus()) < WIDE_CPUS;
-                narrow && holder != user && shares.user_usage(now, holder) < shares.user_usage(now, user)
-            }
-        })
-    }
-
-    fn list_fresh(&mut self, now: Time, agenda: &mut Agenda) {
-        while let Some((bucket, id)) = self.pool.pop_fresh(now) {
-            let Some(entry) = self.jobs.get(&id) else { continue };
-            let (job, user) = (&entry.job, entry.user);
-            let expected = self.expect(now, job, Some(user));
-            let patience = self.strategy.patience(expected);
-            let due = patience.map_or(FOREVER, |patience| job.submitted + patience);
-            let cpus = job.resources.total_cpus();
-            // Patience depends on the state of the sites, so it is worked out again as the wait grows.
-            let review =
-                patience.filter(|_| due > now).map(|_| due.min(now + (now - job.submitted).max(FIRST_REVIEW_S)));
-            self.pool.weigh(bucket, Head { job: id, user, cpus, submitted: job.submitted, expected, due, review });
-            let ask = Ask { now, job, expected, due: due <= now };
-            agenda.push(entry, self.strategy.cost(&ask), &ask, true);
+    /// Has the job take openings from now on, and from `due` queue places too.
+    pub(super) fn line_up(&mut self, now: Time, id: JobId, expected: Expected, due: Time) {
+        if let Some(entry) = self.jobs.get(&id) {
+            self.pool.lineup.insert(self.item(now, entry, expected, due));
         }
     }
 
-    fn take_changed(&mut self, now: Time) -> Vec<usize> {
+    fn item(&self, now: Time, entry: &Entry, expected: Expected, due: Time) -> Item {
+        Item::new(entry, self.strategy.cost(&Ask { now, job: &entry.job, expected, due: due <= now }), expected, due)
+    }
+
+    fn list_fresh(&mut self, now: Time, most: usize, agenda: &mut Agenda) {
+        for _ in 0..most {
+            let Some((bucket, id)) = self.pool.pop_fresh(now) else { return };
+            self.update_prediction(now, id);
+            let Some(entry) = self.jobs.get(&id) else { continue };
+            let (submitted, expected) = (entry.job.submitted, self.expect(now, entry.as_ref().into()));
+            let patience = self.strategy.patience(expected);
+            let due = patience.map_or(FOREVER, |patience| submitted + patience);
+            // Patience depends on the state of the sites, so it is worked out again as the wait grows.
+            let review = patience.filter(|_| due > now).map(|_| due.min(now + (now - submitted).max(FIRST_REVIEW_S)));
+            self.pool.weigh(bucket, entry, expected.run, review);
+            agenda.push(self.item(now, entry, expected, due), Scope::AllSites);
+        }
+    }
+
+    /// Changed sites that have room. Where there are too many, those with free CPUs go first, and then the latest.
+    fn take_changed(&mut self, now: Time, most: usize) -> Vec<usize> {
         let mut changed = mem::take(&mut self.changed);
-        changed.sort_unstable();
-        changed.dedup();
-        changed.retain(|&site| self.sites[site].taking(now).is_some());
+        if self.pool.lineup.users.is_empty() {
+            return Vec::new();
+        }
+        let mut seen = FxHashSet::default();
+        changed.reverse();
+        changed.retain(|&place| {
+            let site = &self.sites[place];
+            site.taking(now).is_some() && self.has_room(site, now, 1, true) && seen.insert(place)
+        });
+        if changed.len() > most {
+            changed.sort_by_cached_key(|&site| !self.has_room(&self.sites[site], now, 1, false));
+            self.changed.extend(changed.drain(most..).rev());
+        }
         changed
     }
 
-    fn list_for_changed_sites(&self, now: Time, changed: &[usize], agenda: &mut Agenda) {
-        let views = changed.iter().filter_map(|&site| self.sites[site].view.as_ref());
-        let Some(free) = views.flat_map(|view| &view.clusters).map(|cluster| cluster.free_cpus()).max() else { return };
-        let hungry = changed.iter().any(|&site| self.sites[site].quick_ends.per_second(now) > 0);
-        let heads =
-            self.pool.heads.iter().flatten().filter(|head| i64::from(head.cpus) <= free || head.due <= now || hungry);
-        let heads = heads.filter_map(|head| Some((self.jobs.get(&head.job)?, head.expected, head.due <= now)));
-        let movable = self.movable.iter().take_while(|(cpus, _)| i64::from(*cpus) <= free);
-        let movable =
-            movable.filter_map(|(_, id)| self.jobs.get(id)).filter_map(|it| Some((it, it.attempt()?.expected, false)));
-        for (entry, expected, due) in heads.chain(movable) {
-            let ask = Ask { now, job: &entry.job, expected, due };
-            if self.has_chance(&ask, entry, changed) {
-                agenda.push(entry, self.strategy.cost(&ask), &ask, false);
+    /// Lists the user's first job behind `after` that has a chance at the changed sites.
+    fn list_next(&self, now: Time, sweep: &Sweep, user: usize, after: Option<&Item>, agenda: &mut Agenda) {
+        let vo = self.shares.users[user].vo;
+        if sweep.room.is_empty() || sweep.saving.contains(&vo) || self.shares.vos[vo].is_at_quota() {
+            return;
+        }
+        let mut tries = (PAIRS_PER_POLL / (self.pool.lineup.users.len() * sweep.sites.len()).max(1)).max(LEAST_TRIES);
+        for item in self.pool.lineup.line(user, after) {
+            let is_try = !sweep.room.might_start(now, item);
+            if is_try && (tries == 0 || !sweep.room.might_queue(now, item)) {
+                continue;
             }
+            if self.has_chance(now, item, sweep) {
+                return agenda.push(*item, Scope::ChangedSites);
+            }
+            tries -= usize::from(is_try);
         }
     }
 
-    /// Jobs earlier in the pass may have taken what this one was listed for.
-    fn still_promising(&self, now: Time, item: &Item, changed: &[usize]) -> bool {
-        self.jobs.get(&item.job).is_some_and(|entry| {
-            self.has_chance(&Ask { now, job: &entry.job, expected: item.expected, due: item.due }, entry, changed)
-        })
-    }
-
-    /// Whether one of these sites would take the job from the pool, or has an opening for it to move to.
-    fn has_chance(&self, ask: &Ask, entry: &Entry, sites: &[usize]) -> bool {
+    /// Whether one of the changed sites would take the job from the pool, or has an opening for it to move to.
+    fn has_chance(&self, now: Time, item: &Item, sweep: &Sweep) -> bool {
+        let Some(entry) = self.jobs.get(&item.job).map(Box::as_ref) else { return false };
+        let ask = Ask { now, job: &entry.job, expected: item.expected, due: item.due <= now };
         let wanted = |it: Candidate| match entry.attempt() {
             Some(open) => it.open && it.site != open.site,
-            None => self.welcomes(ask, &it),
+            None => self.welcomes(&ask, &it),
         };
-        sites.iter().any(|&site| self.candidates_at(ask.now, entry.into(), site).any(wanted))
+        let mut sites = sweep.sites.iter().filter(|&&site| self.might_take(&self.sites[site], &ask));
+        sites.any(|&site| self.candidates_at(now, entry.into(), site).any(wanted))
     }
 
-    fn welcomes(&self, ask: &Ask, candidate: &Candidate) -> bool {
-        !candidate.barred && self.strategy.admits(ask, candidate) && (candidate.open || !self.yields(ask, candidate))
+    fn is_head(&self, id: JobId) -> bool {
+        let whereabouts = self.jobs.get(&id).map(|entry| &entry.whereabouts);
+        matches!(whereabouts, Some(&Whereabouts::Bucket(place)) if self.pool.heads[place].is_some_and(|head| head.job == id))
     }
 
-    fn place(&mut self, now: Time, item: Item, saving: &mut Vec<usize>) {
-        let Some(entry) = self.jobs.get(&item.job) else { return };
-        let ask = Ask { now, job: &entry.job, expected: item.expected, due: item.due };
-        if let Some(open) = entry.attempt() {
-            let movable = self.movable.contains(&(entry.job.resources.total_cpus(), item.job));
-            if let Some(target) = movable.then(|| self.opening_elsewhere(&ask, entry, open.site)).flatten() {
-                self.start_move(now, item.job, target);
-            }
-            return;
-        }
-        let vo = self.shares.users[entry.user].vo;
-        if saving.contains(&vo) {
-            return;
-        }
-        if self.shares.vos[vo].full_quota(&entry.job).is_some() {
-            let possible =
-                self.shares.vos[vo].share.max_cpus.is_none_or(|max| max >= entry.job.resources.total_cpus().into());
-            saving.extend((item.due && possible).then_some(vo));
-            return;
-        }
-        let oldest = self.strategy.job_rank(&entry.job).and_then(|rank| Some((rank, self.oldest()?)));
-        if oldest.is_some_and(|(rank, oldest)| {
-            oldest.job.id != item.job && Some(rank) >= self.strategy.job_rank(&oldest.job)
-        }) {
-            return;
-        }
-        let was_oldest = oldest.is_some_and(|(_, oldest)| oldest.job.id == item.job);
-        let Some((best, placement)) = self.choose(&ask, entry.as_ref().into()) else {
-            if !self.doom_pending && self.admission().check(&entry.job).is_err() {
-                self.suspect_doom(now);
-            }
-            return;
-        };
-        self.offer(now, item.job, (best.site, best.cluster), placement, item.expected);
-        if was_oldest {
-            self.changed.extend(0..self.sites.len());
-        }
-    }
-
-    fn oldest(&self) -> Option<&Entry> {
-        let head = self.pool.heads.iter().flatten().min_by_key(|head| (head.submitted, head.job))?;
-        self.jobs.get(&head.job).map(Box::as_ref)
-    }
-
-    fn opening_elsewhere(&self, ask: &Ask, entry: &Entry, site: usize) -> Option<(usize, usize)> {
-        let (mut candidates, mishaps) =
-            (self.candidates(ask.now, entry.into()), &self.shares.users[entry.user].mishaps);
-        candidates.retain(|it| !mishaps.iter().any(|(at, backoff)| *at == it.site && backoff.is_tripped()));
-        candidates.retain(|it| {
-            it.open
-                && self.strategy.admits(ask, it)
-                && !it.barred
-                && it.site != site
-                && self.sites[it.site].is_trusted(ask.now)
-        });
-        self.strategy.choose(ask, &candidates).map(|(best, _)| (best.site, best.cluster))
-    }
-
-    /// Withdraws a queued job, and holds the opening for it until its site has answered.
-    fn start_move(&mut self, now: Time, id: JobId, target: (usize, usize)) {
-        self.withdraw(id, Withdrawal::OpeningElsewhere);
-        if let Some(open) = self.jobs.get_mut(&id).and_then(|entry| entry.attempt_mut()) {
-            open.moving_to = Some(target);
-            self.claim(now, id, target);
+    /// Leaves a listed job for the next poll.
+    fn put_off(&mut self, id: JobId, scope: Scope, sweep: &mut Sweep) {
+        match (scope, self.jobs.get(&id).map(|entry| &entry.whereabouts)) {
+            (Scope::AllSites, Some(&Whereabouts::Bucket(place))) => self.pool.refresh(place),
+            _ => self.changed.append(&mut sweep.sites),
         }
     }
 }

@@ -1,49 +1,53 @@
 //! The jobs that wait for a site, filed in buckets of like jobs. A pass looks only at the first job of each bucket.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use gridmoot_api::Time;
 use gridmoot_api::id::{FederationId, JobId};
 use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::{Requirements, Resources};
+use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
 use super::entry::{Entry, Setbacks, rank};
-use crate::selection::Expected;
+use super::lineup::Lineup;
 use crate::{Job, Placing};
 
 #[derive(Default)]
 pub struct Pool {
     /// Indexed by bucket, and kept apart from `buckets` so that a sweep over them stays in the cache.
     pub heads: Vec<Option<Head>>,
+    pub lineup: Lineup,
     buckets: Vec<Option<Bucket>>,
     places: FxHashMap<Arc<Kind>, usize>,
+    /// Each bucket, after its user.
+    by_user: BTreeSet<(usize, usize)>,
     vacant: BTreeSet<usize>,
     /// When each head is weighed again.
     deadlines: BTreeSet<(Time, usize)>,
-    /// Buckets whose head has changed, or has yet to be weighed against every site.
+    /// Buckets whose head has changed. The latest goes first, so that a backlog does not hold up a newcomer.
     fresh: Vec<usize>,
+    /// Buckets whose head is to be predicted afresh when there is time.
+    stale: VecDeque<usize>,
 }
 
 /// The first job of a bucket.
 #[derive(Clone, Copy)]
 pub struct Head {
     pub job: JobId,
-    pub user: usize,
-    pub cpus: u32,
     pub submitted: Time,
-    pub expected: Expected,
-    pub due: Time,
+    /// Its predicted CPU-seconds.
+    area: f64,
     /// When it is weighed again, at the latest.
-    pub review: Option<Time>,
+    review: Option<Time>,
 }
 
 struct Bucket {
     kind: Arc<Kind>,
     jobs: BTreeSet<Turn>,
     fresh: bool,
+    stale: bool,
     /// No site could run its head when that was last checked.
     doomed: bool,
 }
@@ -85,6 +89,7 @@ impl Pool {
         bucket.jobs.remove(&turn(&entry.job));
         if bucket.jobs.is_empty() {
             self.places.remove(&bucket.kind);
+            self.by_user.remove(&(entry.user, place));
             self.set_head(place, None);
             self.buckets[place] = None;
             self.vacant.insert(place);
@@ -93,7 +98,7 @@ impl Pool {
                 self.buckets.pop();
                 self.heads.pop();
             }
-        } else if was_first {
+        } else if was_first || self.heads[place].is_some_and(|head| head.job == entry.job.id) {
             self.set_head(place, None);
             self.refresh(place);
         }
@@ -107,33 +112,44 @@ impl Pool {
         }
     }
 
-    pub fn refresh_user(&mut self, user: usize) {
-        for place in 0..self.heads.len() {
-            if self.heads[place].is_some_and(|head| head.user == user) {
-                self.refresh(place);
+    /// Has all the user's heads weighed afresh, and returns how many there are.
+    pub fn refresh_user(&mut self, user: usize) -> usize {
+        let mut count = 0;
+        for &(_, place) in self.by_user.range((user, 0)..(user + 1, 0)) {
+            if let Some(bucket) = self.buckets[place].as_mut().filter(|bucket| !bucket.stale) {
+                bucket.stale = true;
+                self.stale.push_back(place);
             }
+            count += 1;
         }
+        count
+    }
+
+    pub fn has_fresh(&self, now: Time) -> bool {
+        !self.fresh.is_empty() || !self.stale.is_empty() || self.next_deadline().is_some_and(|due| due <= now)
     }
 
     /// A bucket that is fresh or has fallen due, with its first job. The caller then sets its head.
     pub fn pop_fresh(&mut self, now: Time) -> Option<(usize, JobId)> {
-        while let Some(&(_, place)) = self.deadlines.first().filter(|(due, _)| *due <= now) {
-            self.deadlines.pop_first();
-            self.refresh(place);
-        }
-        while let Some(place) = self.fresh.pop() {
-            if let Some(bucket) = self.bucket(place).filter(|bucket| bucket.fresh) {
-                bucket.fresh = false;
+        loop {
+            let is_due = self.next_deadline().is_some_and(|due| due <= now) && self.fresh.is_empty();
+            let place = if is_due {
+                self.deadlines.pop_first()?.1
+            } else {
+                self.fresh.pop().or_else(|| self.stale.pop_front())?
+            };
+            if let Some(bucket) = self.bucket(place).filter(|bucket| is_due || bucket.fresh || bucket.stale) {
+                (bucket.fresh, bucket.stale) = (false, false);
                 return Some((place, bucket.jobs.first()?.3));
             }
         }
-        None
     }
 
-    /// Records what was worked out for the first job.
-    pub fn weigh(&mut self, place: usize, head: Head) {
-        self.set_head(place, Some(head));
-        self.deadlines.extend(head.review.map(|review| (review, place)));
+    /// Records the first job, its predicted run, and when it is to be weighed again at the latest.
+    pub fn weigh(&mut self, place: usize, Entry { job, .. }: &Entry, run: Seconds, review: Option<Time>) {
+        let area = f64::from(job.resources.total_cpus()) * run as f64;
+        self.set_head(place, Some(Head { job: job.id, submitted: job.submitted, area, review }));
+        self.deadlines.extend(review.map(|review| (review, place)));
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
@@ -146,12 +162,9 @@ impl Pool {
 
     /// Roughly the CPU-seconds that the user's jobs ahead of this one will take.
     pub fn work_ahead(&self, user: usize, job: &Job) -> f64 {
-        let buckets = self.heads.iter().zip(&self.buckets).filter_map(|(head, bucket)| head.zip(bucket.as_ref()));
-        let own = buckets.filter(|(head, _)| head.user == user);
-        own.map(|(head, it)| {
-            it.jobs.range(..turn(job)).count() as f64 * f64::from(head.cpus) * head.expected.run as f64
-        })
-        .sum()
+        let own = self.by_user.range((user, 0)..(user + 1, 0));
+        let own = own.filter_map(|&(_, place)| self.heads[place].zip(self.buckets[place].as_ref()));
+        own.map(|(head, bucket)| bucket.jobs.range(..turn(job)).count() as f64 * head.area).sum()
     }
 
     /// Records whether no site can run the bucket's head, and returns whether that was so last time too.
@@ -164,7 +177,9 @@ impl Pool {
     }
 
     fn set_head(&mut self, place: usize, head: Option<Head>) {
-        if let Some(review) = std::mem::replace(&mut self.heads[place], head).and_then(|old| old.review) {
+        let Some(old) = std::mem::replace(&mut self.heads[place], head) else { return };
+        self.lineup.remove(old.job);
+        if let Some(review) = old.review {
             self.deadlines.remove(&(review, place));
         }
     }
@@ -176,7 +191,8 @@ impl Pool {
             self.buckets.len() - 1
         });
         self.places.insert(kind.clone(), place);
-        self.buckets[place] = Some(Bucket { kind, jobs: BTreeSet::new(), fresh: false, doomed: false });
+        self.by_user.insert((kind.user, place));
+        self.buckets[place] = Some(Bucket { kind, jobs: BTreeSet::new(), fresh: false, stale: false, doomed: false });
         place
     }
 }

@@ -35,9 +35,9 @@ pub struct User {
     pub habits: Habits,
     /// Sites where the user's last jobs failed fast.
     pub mishaps: Vec<(usize, Backoff)>,
-    /// Finished runs, and when they last made the user's waiting jobs be predicted afresh.
+    /// Finished runs, and when they may next have the user's waiting jobs predicted afresh.
     pub runs: u64,
-    pub predicted_at: Time,
+    pub predict_at: Time,
     account: Account,
 }
 
@@ -68,9 +68,9 @@ impl Shares {
 
     pub fn user(&mut self, job: &Job) -> usize {
         self.find_user(job).unwrap_or_else(|| {
-            let (vo, (habits, mishaps, runs, predicted_at, account)) = (self.vo(&job.vo), Default::default());
+            let (vo, (habits, mishaps, runs, predict_at, account)) = (self.vo(&job.vo), Default::default());
             self.vos[vo].user_places.insert(job.user.clone(), self.users.len());
-            self.users.push(User { vo, label: label(job), habits, mishaps, runs, predicted_at, account });
+            self.users.push(User { vo, label: job.owner(), habits, mishaps, runs, predict_at, account });
             self.users.len() - 1
         })
     }
@@ -153,11 +153,13 @@ impl Vo {
         cpus.map(|limit| (limit, "CPUs")).or(jobs.map(|limit| (limit, "jobs")))
     }
 
+    /// Whether no job at all has room.
+    pub fn is_at_quota(&self) -> bool {
+        self.share.max_cpus.is_some_and(|limit| self.account.held_cpus >= limit)
+            || self.share.max_jobs.is_some_and(|limit| self.account.held_jobs >= limit)
+    }
+
     pub fn has_quota(&self) -> bool {
         self.share.max_cpus.is_some() || self.share.max_jobs.is_some()
     }
-}
-
-pub fn label(job: &Job) -> Label {
-    Label::of((&job.vo, &job.user))
 }

@@ -7,12 +7,15 @@ use gridmoot_api::name::SiteName;
 use gridmoot_api::site::SiteState;
 use gridmoot_api::spec::Resources;
 use gridmoot_api::{Seconds, Time};
+use rustc_hash::FxHashSet;
 
 use super::health::{Backoff, Fading, Pace};
 use crate::selection::SiteView;
 
 /// A site that has yet to be seen to run a job is given this many at a time.
 pub const FIRST_WINDOW: usize = 4;
+/// A site is kept stocked with the short jobs that it ends in this fraction of a second.
+const PIPELINE_DIVISOR: usize = 4;
 /// The weight of the latest offer in a miss rate, and the rate up to which a site is trusted.
 const MISS_WEIGHT: f32 = 0.05;
 const MAX_MISS_RATE: f32 = 0.2;
@@ -41,6 +44,7 @@ pub struct Site {
     pub trials: usize,
     /// Jobs that it has an attempt of, and has not started.
     pub unstarted: BTreeSet<JobId>,
+    pub running: FxHashSet<JobId>,
     /// Jobs that its summary does not include, each with its cluster.
     pub claims: VecDeque<(JobId, usize)>,
     /// The user and CPUs of each job that holds a queue place.
@@ -82,6 +86,7 @@ impl Site {
             proven: false,
             trials: 0,
             unstarted: BTreeSet::new(),
+            running: FxHashSet::default(),
             claims: VecDeque::new(),
             places: Vec::new(),
             quick_ends: Pace::default(),
@@ -113,6 +118,12 @@ impl Site {
         self.view
             .as_ref()
             .filter(|view| willing && !view.summary.draining && (self.proven || self.trials < FIRST_WINDOW))
+    }
+
+    /// Whether it ends short jobs so quickly that it should have more of them at hand.
+    #[inline]
+    pub fn is_hungry(&self, now: Time) -> bool {
+        self.unstarted.len() < self.quick_ends.per_second(now) / PIPELINE_DIVISOR
     }
 
     /// Offers of this size or more would be refused too.

@@ -39,7 +39,7 @@ impl MetaCore {
 
     pub(super) fn check_attempt(&mut self, now: Time, id: JobId) {
         let Some(entry) = self.jobs.get_mut(&id) else { return };
-        let (user, cpus, cancelling) = (entry.user, entry.job.resources.total_cpus(), entry.cancelling);
+        let (user, cancelling) = (entry.user, entry.cancelling);
         let Some(open) = entry.attempt_mut() else { return };
         let (site, late) = (open.site, now - open.promised);
         open.check_at = None;
@@ -52,7 +52,7 @@ impl MetaCore {
                 self.watch_run(now, id);
             }
             None if open.placement == Placement::Pipeline => {
-                self.movable.insert((cpus, id));
+                self.make_movable(now, id);
                 self.changed.extend(0..self.sites.len());
             }
             None => self.call_back(now, id, site, late),
@@ -73,7 +73,7 @@ impl MetaCore {
             entry.setbacks.get_or_insert_default().last = Some(site);
             self.withdraw(id, Withdrawal::Overdue);
         } else {
-            self.movable.insert((entry.job.resources.total_cpus(), id));
+            self.make_movable(now, id);
             self.check_at(id, now + late.max(1));
         }
     }

@@ -6,10 +6,12 @@ use super::knn::Knn;
 use super::lwr::Lwr;
 use super::memory::Recent;
 use super::similar::Similar;
-use super::{Label, Predictor, Query, RunTime, accuracy};
+use super::{Arrival, Label, Predictor, Query, RunTime, accuracy};
 
 /// The share of a method's score that survives each further run.
 const MEMORY: f64 = 0.85;
+/// Beyond the sizes seen so far, which only `lwr` can reach, its score counts this many times.
+const REACH: f64 = 1.5;
 
 #[derive(Default)]
 pub struct Auto {
@@ -32,15 +34,28 @@ impl Predictor for Auto {
         if query.params.is_empty() {
             return self.similar.predict(query);
         }
-        let scores = self.scores.get((query.user, query.app)).copied().unwrap_or_default();
+        let mut scores = self.scores.get((query.user, query.app)).copied().unwrap_or_default();
+        scores[2] *= if self.lwr.is_beyond(query) { REACH } else { 1.0 };
         let best = self.methods().into_iter().zip(scores).max_by(|a, b| a.1.total_cmp(&b.1));
         let informed = best.map(|(method, _)| method.predict(query)).filter(|time| *time != RunTime::unknown(query));
         informed.unwrap_or_else(|| self.similar.predict(query))
     }
 
-    fn learn(&mut self, query: &Query, run: Seconds) {
+    fn submitted(&mut self, query: &Query) -> Option<Arrival> {
+        self.similar.submitted(query)
+    }
+
+    fn started(&mut self, query: &Query) {
+        self.similar.started(query);
+    }
+
+    fn stopped(&mut self, query: &Query) {
+        self.similar.stopped(query);
+    }
+
+    fn learn(&mut self, query: &Query, run: f64) {
         if !query.params.is_empty() {
-            let earned = self.methods().map(|method| accuracy(method.predict(query).likely, run));
+            let earned = self.methods().map(|method| accuracy(method.predict(query).likely, run.round() as Seconds));
             let scores = self.scores.entry((query.user, query.app));
             *scores = std::array::from_fn(|method| scores[method] * MEMORY + earned[method]);
             self.knn.learn(query, run);

@@ -1,7 +1,5 @@
 //! `estimate`: the walltime that the user asked for.
 
-use gridmoot_api::Seconds;
-
 use super::{Predictor, Query, RunTime};
 
 pub struct Estimate;
@@ -11,5 +9,5 @@ impl Predictor for Estimate {
         RunTime::unknown(query)
     }
 
-    fn learn(&mut self, _query: &Query, _run: Seconds) {}
+    fn learn(&mut self, _query: &Query, _run: f64) {}
 }

@@ -1,8 +1,6 @@
 //! `knn`, after Iverson, Özgüner and Potter: a kernel-weighted mean of the app's nearest past runs.
 //! The machine's benchmark scores are coordinates too, so runs on one machine inform another.
 
-use gridmoot_api::Seconds;
-
 use super::samples::Samples;
 use super::{Predictor, Query, RunTime};
 
@@ -30,7 +28,7 @@ impl Predictor for Knn {
         RunTime::within(query, nearest[0].log_run.exp(), sum / weights, nearest[nearest.len() - 1].log_run.exp())
     }
 
-    fn learn(&mut self, query: &Query, run: Seconds) {
+    fn learn(&mut self, query: &Query, run: f64) {
         self.0.add(query, run);
     }
 }

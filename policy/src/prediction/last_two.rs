@@ -1,7 +1,5 @@
 //! `last-two` (Tsafrir, Etsion and Feitelson): the mean of the user's last two finished runs.
 
-use gridmoot_api::Seconds;
-
 use super::memory::Recent;
 use super::{Label, Predictor, Query, RunTime};
 
@@ -16,8 +14,8 @@ impl Predictor for LastTwo {
         RunTime::within(query, latest.min(earlier), latest.midpoint(earlier), latest.max(earlier))
     }
 
-    fn learn(&mut self, query: &Query, run: Seconds) {
+    fn learn(&mut self, query: &Query, run: f64) {
         let runs = self.0.entry(query.user);
-        *runs = [Some(run as f64 * query.speed), runs[0]];
+        *runs = [Some(run * query.speed), runs[0]];
     }
 }

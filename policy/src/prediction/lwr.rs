@@ -1,8 +1,6 @@
 //! `lwr`, after Kapadia's PUNCH: a regression on the job's parameters in which near runs weigh most.
 //! It fits logarithms, so it follows a power law beyond the sizes that it has seen.
 
-use gridmoot_api::Seconds;
-
 use super::samples::{Neighbour, Samples};
 use super::{Predictor, Query, RunTime};
 
@@ -18,6 +16,15 @@ const INTERVAL: f64 = 1.28;
 
 #[derive(Default)]
 pub struct Lwr(Samples);
+
+impl Lwr {
+    /// Whether the job lies beyond all past runs in some parameter.
+    pub fn is_beyond(&self, query: &Query) -> bool {
+        let runs = self.0.neighbours(query);
+        let axes = runs.first().map_or(0, |run| run.offset.len());
+        (0..axes).any(|axis| [1.0, -1.0].iter().any(|side| runs.iter().all(|run| side * run.offset[axis] > 0.0)))
+    }
+}
 
 impl Predictor for Lwr {
     fn predict(&self, query: &Query) -> RunTime {
@@ -40,7 +47,7 @@ impl Predictor for Lwr {
         RunTime::within(query, (line[0] - margin).exp(), line[0].exp(), (line[0] + margin).exp())
     }
 
-    fn learn(&mut self, query: &Query, run: Seconds) {
+    fn learn(&mut self, query: &Query, run: f64) {
         self.0.add(query, run);
     }
 }

@@ -15,8 +15,10 @@ mod wait_bound;
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use gridmoot_api::ending::Ending;
 use gridmoot_api::{Seconds, Time};
 use serde::{Deserialize, Serialize};
+pub use similar::{Arrival, Lessons};
 use strum::{Display, EnumString, VariantArray};
 pub use wait_bound::WaitBounds;
 
@@ -52,8 +54,19 @@ impl Prediction {
 pub trait Predictor: Send + Sync {
     fn predict(&self, query: &Query) -> RunTime;
 
-    /// Takes in a job that ran for `run` on the query's machine. Runs are given in the order they ended.
-    fn learn(&mut self, query: &Query, run: Seconds);
+    /// Takes in a new job. What it returns belongs in every later query for the job.
+    fn submitted(&mut self, _query: &Query) -> Option<Arrival> {
+        None
+    }
+
+    /// The job has started now. That it is still running later says something of jobs like it.
+    fn started(&mut self, _query: &Query) {}
+
+    /// The job's run was cut short from outside, and says nothing of the next.
+    fn stopped(&mut self, _query: &Query) {}
+
+    /// Takes in a job that ends now, after `run` seconds on the query's machine. Runs are given in the order they ended.
+    fn learn(&mut self, query: &Query, run: f64);
 }
 
 /// Stands for a user or an app. Predictors only ever ask whether two are the same.
@@ -72,6 +85,11 @@ impl Label {
 /// A job, and the machine on which it would run or did.
 #[derive(Clone, Copy, Debug)]
 pub struct Query<'a> {
+    /// Tells it from its user's other running jobs.
+    pub job: u64,
+    pub now: Time,
+    /// `None` until it is submitted.
+    pub arrival: Option<Arrival>,
     pub user: Label,
     pub app: Option<Label>,
     pub params: &'a BTreeMap<String, f64>,
@@ -85,10 +103,11 @@ pub struct Query<'a> {
 }
 
 impl Query<'static> {
-    /// A job with no app or parameters, on a machine of speed 1.
+    /// A job with no app or parameters, as it is submitted, on a machine of speed 1.
     pub fn new(user: Label, submitted: Time, walltime: Seconds, cpus: u32) -> Self {
         static NO_PARAMS: BTreeMap<String, f64> = BTreeMap::new();
-        Self { user, app: None, params: &NO_PARAMS, submitted, walltime, cpus, speed: 1.0, scores: &[] }
+        let (job, now, arrival, app) = (0, submitted, None, None);
+        Self { job, now, arrival, user, app, params: &NO_PARAMS, submitted, walltime, cpus, speed: 1.0, scores: &[] }
     }
 }
 
@@ -111,6 +130,11 @@ impl RunTime {
         let likely = whole(likely);
         Self { low: whole(low).min(likely), likely, high: whole(high).max(likely) }
     }
+}
+
+/// A run that was cut short from outside says nothing of the next.
+pub(crate) fn tells_run_time(ending: &Ending) -> bool {
+    matches!(ending, Ending::Exited { .. } | Ending::Signal { .. } | Ending::Walltime)
 }
 
 /// From 0 to 1: the lesser of a prediction and the run, over the greater.

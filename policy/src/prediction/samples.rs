@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use gridmoot_api::Seconds;
-
 use super::memory::{Recent, remember};
 use super::{Label, Query};
 
 const HISTORY: usize = 100;
+const SHORTEST_S: f64 = 0.01;
 const MOST_PARAMS: usize = 12;
 
 struct Sample {
@@ -28,9 +27,9 @@ pub struct Neighbour {
 pub struct Samples(Recent<Label, VecDeque<Sample>>);
 
 impl Samples {
-    pub fn add(&mut self, query: &Query, run: Seconds) {
+    pub fn add(&mut self, query: &Query, run: f64) {
         for family in families(query) {
-            let sample = Sample { point: point(query), log_work: (run.max(1) as f64 * query.speed).ln() };
+            let sample = Sample { point: point(query), log_work: (run.max(SHORTEST_S) * query.speed).ln() };
             remember(self.0.entry(family), sample, HISTORY);
         }
     }

@@ -10,7 +10,7 @@ fn predict_size(prediction: Prediction, runs: impl IntoIterator<Item = (f64, f64
     let mut predictor = prediction.build();
     let plain = Query { app: Some(Label::of("sort")), ..Query::new(ANN, 0, DAY, 1) };
     for (size, run) in runs {
-        predictor.learn(&Query { params: &[("rows".into(), size)].into(), ..plain }, run.round() as Seconds);
+        predictor.learn(&Query { params: &[("rows".into(), size)].into(), ..plain }, run);
     }
     predictor.predict(&Query { params: &[("rows".into(), size)].into(), ..plain }).likely as f64
 }
@@ -25,7 +25,7 @@ fn every_answer_is_ordered_and_within_the_walltime() {
             let query = Query { params: &params, ..Query::new(ANN, step, 1 + step * 37 % 200, 4) };
             let RunTime { low, likely, high } = predictor.predict(&query);
             assert!([1, low, likely, high, query.walltime].is_sorted(), "{prediction}: {low} {likely} {high}");
-            predictor.learn(&query, step * 91 % 300);
+            predictor.learn(&query, (step * 91 % 300) as f64);
         }
     }
 }
@@ -34,7 +34,7 @@ fn every_answer_is_ordered_and_within_the_walltime() {
 fn runs_on_one_machine_inform_a_faster_one() {
     for prediction in [Prediction::LastTwo, Prediction::Knn, Prediction::Lwr, Prediction::Auto] {
         let (mut predictor, query) = (prediction.build(), Query::new(ANN, 0, DAY, 1));
-        (0..3).for_each(|_| predictor.learn(&query, 600));
+        (0..3).for_each(|_| predictor.learn(&query, 600.0));
         assert_eq!(predictor.predict(&Query { speed: 2.0, ..query }).likely, 300, "{prediction}");
     }
 }
@@ -43,8 +43,8 @@ fn runs_on_one_machine_inform_a_faster_one() {
 fn knn_trusts_the_machine_with_the_nearest_scores() {
     let (mut predictor, query) = (Prediction::Knn.build(), Query::new(ANN, 0, DAY, 1));
     for _ in 0..5 {
-        predictor.learn(&Query { scores: &[1.0, 9.0], ..query }, 100);
-        predictor.learn(&Query { scores: &[9.0, 1.0], ..query }, 900);
+        predictor.learn(&Query { scores: &[1.0, 9.0], ..query }, 100.0);
+        predictor.learn(&Query { scores: &[9.0, 1.0], ..query }, 900.0);
     }
     assert_eq!(predictor.predict(&Query { scores: &[2.0, 8.0], ..query }).likely, 100);
 }
@@ -55,8 +55,8 @@ fn auto_tells_apart_the_requests_that_last_two_mixes() {
     let answers = [Prediction::Auto, Prediction::LastTwo].map(|prediction| {
         let mut predictor = prediction.build();
         for _ in 0..3 {
-            predictor.learn(&production, 40_000);
-            predictor.learn(&test, 200);
+            predictor.learn(&production, 40_000.0);
+            predictor.learn(&test, 200.0);
         }
         predictor.predict(&production).likely
     });
@@ -79,4 +79,47 @@ fn auto_reaches_unseen_sizes_despite_noise_and_a_crash() {
 fn auto_gives_up_regression_where_run_times_jump() {
     let runs = || (0..60).map(|step| [(1.0, 100.0), (2.0, 5000.0), (3.0, 100.0), (4.0, 5000.0)][step % 4]);
     assert_eq!([2.0, 3.0].map(|size| predict_size(Prediction::Auto, runs(), size)), [5000.0, 100.0]);
+}
+
+#[test]
+fn auto_keeps_to_the_runs_of_a_known_app() {
+    let mut predictor = Prediction::Auto.build();
+    let [quick, slow] = ["grep", "blast"].map(|app| Query { app: Some(Label::of(app)), ..Query::new(ANN, 0, DAY, 1) });
+    (0..2).for_each(|_| predictor.learn(&quick, 100.0));
+    (0..20).for_each(|_| predictor.learn(&slow, 5000.0));
+    assert_eq!([quick, slow].map(|query| predictor.predict(&query).likely), [100, 5000]);
+}
+
+#[test]
+fn auto_follows_runs_of_seconds_from_the_first() {
+    for (run, walltime) in [(1, 3600), (2, 60), (5, 3600), (30, 3600)] {
+        let mut predictor = Prediction::Auto.build();
+        for step in 0..30 {
+            let query = Query::new(ANN, step * (run + 1), walltime, 1);
+            assert!(step == 0 || predictor.predict(&query).likely == run, "{run} s, step {step}");
+            let arrival = predictor.submitted(&query);
+            predictor.learn(&Query { arrival, now: query.now + run, ..query }, run as f64);
+        }
+    }
+}
+
+#[test]
+fn like_jobs_that_are_still_running_outweigh_a_crash() {
+    let (mut predictor, at) = (Prediction::Auto.build(), |now| Query::new(ANN, now, DAY, 8));
+    predictor.learn(&Query { now: 20, ..at(0) }, 20.0);
+    (1..=4).for_each(|job| predictor.started(&Query { job, ..at(100) }));
+    assert!(predictor.predict(&at(20_000)).likely >= 20_000);
+}
+
+#[test]
+fn auto_predicts_real_programs_beyond_the_sizes_that_it_has_seen() {
+    // CPU seconds on a busy machine, by megabytes or by thousands of lines.
+    let gzip = [(8.0, 0.49), (2.0, 0.11), (16.0, 0.96), (4.0, 0.22), (12.0, 0.73), (40.0, 2.46), (80.0, 4.92)];
+    let xz = [(4.0, 4.28), (1.0, 0.79), (8.0, 10.21), (2.0, 1.12), (6.0, 5.41), (5.0, 4.03), (14.0, 18.83)];
+    let sort =
+        [(400.0, 0.63), (1600.0, 3.05), (200.0, 0.28), (800.0, 1.56), (2000.0, 4.99), (1200.0, 2.54), (3200.0, 8.95)];
+    for [seen @ .., (size, run)] in [gzip, xz, sort] {
+        let predicted = predict_size(Prediction::Auto, seen, size);
+        assert!((predicted / run - 1.0).abs() < 0.15, "{predicted} for {run}");
+    }
 }

@@ -4,11 +4,11 @@
 //! A place makes a site keep CPUs idle for the job, so it is put off where waiting in the pool will do. Where
 //! others take the CPUs as they come free, openings are rare and a place is taken early.
 
-use gridmoot_api::Seconds;
 use gridmoot_api::explain::Placement;
+use gridmoot_api::{Seconds, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Ask, Candidate, Expected, Strategy, least};
+use super::{Ask, Candidate, ClusterView, Expected, Strategy, least};
 use crate::fit;
 
 /// A job that is predicted to end within this time may be sent ahead of an opening.
@@ -68,11 +68,19 @@ impl Strategy for LateBinding {
         Some(((for_itself + for_choice).min(MAX_RUNS * typical) as Seconds).clamp(0, self.max_patience_s.into()))
     }
 
-    /// Smith's rule: area over the rate at which waiting adds to slowdown.
-    fn cost(&self, ask: &Ask) -> f64 {
-        let overtime = ask.now - ask.job.submitted - Seconds::from(self.max_patience_s);
+    /// Smith's rule: area over the rate at which waiting adds to slowdown. Jobs past all patience go before any other,
+    /// oldest first.
+    fn cost(&self, ask: &Ask) -> (f64, Option<Time>) {
+        let overtime = ask.job.submitted + Seconds::from(self.max_patience_s) + 1;
+        if ask.now >= overtime {
+            return (-(overtime.max(1) as f64).recip(), None);
+        }
         let area = f64::from(ask.job.resources.total_cpus()) * ask.expected.run as f64;
-        if overtime > 0 { -overtime as f64 } else { area * ask.expected.tolerance as f64 / USUAL_TOLERANCE_S }
+        (area * ask.expected.tolerance as f64 / USUAL_TOLERANCE_S, Some(overtime))
+    }
+
+    fn has_places(&self, cluster: &ClusterView, held: usize) -> bool {
+        has_places(cluster, held)
     }
 
     fn turn(&self, cost: f64, usage: f64) -> f64 {
@@ -94,10 +102,14 @@ fn placement(ask: &Ask, candidate: &Candidate) -> Option<Placement> {
     }
 }
 
+fn has_places(cluster: &ClusterView, held: usize) -> bool {
+    (held as u64) < cluster.cpus.max(SITE_PLACES)
+}
+
 /// A site's queue knows nothing of fair share, so a user's places are few. Narrow jobs get more than one only as
 /// far as the CPUs are contested, and never more than would fill the cluster once.
 fn has_place(ask: &Ask, candidate: &Candidate) -> bool {
-    if candidate.places.len() as u64 >= candidate.view.cpus.max(SITE_PLACES) {
+    if !has_places(candidate.view, candidate.places.len()) {
         return false;
     }
     let own = candidate.places.iter().filter(|(user, _)| Some(*user) == candidate.user);

@@ -87,9 +87,14 @@ pub(crate) trait Strategy: Send + Sync {
         Some(0)
     }
 
-    /// Of one user's jobs of one priority, the cheapest is placed first.
-    fn cost(&self, ask: &Ask) -> f64 {
-        ask.job.submitted as f64
+    /// Of one user's jobs of one priority, the cheapest is placed first. With the cost comes the time at which it changes.
+    fn cost(&self, ask: &Ask) -> (f64, Option<Time>) {
+        (ask.job.submitted as f64, None)
+    }
+
+    /// Whether any job could take a place in the queue of a cluster, at a site where `held` do.
+    fn has_places(&self, _cluster: &ClusterView, _held: usize) -> bool {
+        true
     }
 
     /// Of one VO's users, the one with the earliest turn goes first. `usage` is in decayed CPU-seconds.

@@ -143,6 +143,11 @@ impl ClusterView {
         least
     }
 
+    /// Each number of CPUs that is open, and until when.
+    pub fn openings(&self) -> impl Iterator<Item = (i64, Time)> {
+        self.steps.iter().map(|&(_, until)| (self.open_cpus(until), until))
+    }
+
     /// Whether the job would start at once.
     #[inline]
     pub fn is_open(&self, now: Time, job: &Job) -> bool {

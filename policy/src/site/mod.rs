@@ -26,6 +26,7 @@ use self::partition::Partition;
 pub use self::settings::{ClusterChoice, SiteSettings};
 use crate::Job;
 use crate::aggregation::Aggregator;
+use crate::prediction::tells_run_time;
 
 /// The weight of the newest run in a record.
 const RECORD_WEIGHT: f32 = 0.02;
@@ -160,6 +161,9 @@ impl SiteCore {
         learn(&mut self.record, job, started, at, ending);
         if let Some(partition) = partition.and_then(|place| self.partitions.as_mut()?.get_mut(place)) {
             learn(&mut partition.record, job, started, at, ending);
+            if tells_run_time(ending) {
+                partition.held.learn(&offers::request(at, job), (at - started).max(0), at);
+            }
         }
     }
 }

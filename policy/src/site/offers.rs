@@ -78,7 +78,7 @@ impl SiteCore {
             let room = max_blocked.saturating_sub(partition.submitted + chosen.len());
             chosen.extend(partition.held.waiting().take(room).map(|(id, _)| *id));
             for id in &chosen {
-                partition.held.remove(id);
+                partition.held.hand_over(id);
             }
             chosen.into_iter().for_each(|id| self.submit(now, id));
         }
@@ -140,8 +140,7 @@ impl SiteCore {
         if partition.held.waiting_count() == 0 && partition.submitted < max_blocked {
             return self.submit(now, id);
         }
-        let resources = &attempt.job.resources;
-        let request = Request::new(Amount::cpus(resources.total_cpus().into()), now, resources.walltime_s.into());
+        let request = request(now, &attempt.job);
         let predicted = predicted.unwrap_or(request.walltime).min(request.walltime).max(1);
         partition.held.submit(id, Request { predicted, ..request });
     }
@@ -158,6 +157,12 @@ impl SiteCore {
         partition.enqueue(id, &attempt.job, attempt.on_nodes);
         self.actions.push(SiteAction::Submit { attempt: id, cluster });
     }
+}
+
+/// The job as the grid queue sees it.
+pub(super) fn request(now: Time, job: &Job) -> Request {
+    let need = Amount::cpus(job.resources.total_cpus().into());
+    Request { owner: Some(job.owner()), ..Request::new(need, now, job.resources.walltime_s.into()) }
 }
 
 /// The cluster with the least cost gets the job.

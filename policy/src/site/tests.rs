@@ -130,3 +130,21 @@ fn restored_attempts_wait_for_the_first_snapshot() {
     assert_eq!(submitted(&core.poll_actions(0)), [(2, "main")]);
     assert_eq!(steps(&mut core), [(4, None).into()]);
 }
+
+#[test]
+fn the_grid_queue_learns_from_a_users_run_and_only_for_that_user() {
+    let settings = SiteSettings { max_queued: 2.try_into().unwrap(), ..SiteSettings::default() };
+    let mut core = site(settings, vec![machine(8, 0, 0)]);
+    let mut run = |number, owner, cpus, walltime_s| {
+        offer(&mut core, lasting(walltime_s, job(number, owner, cpus)), false);
+        core.handle(0, SiteEvent::Started { attempt: attempt(number), at: 0 });
+    };
+    run(1, "a/ada", 4, 3600);
+    run(2, "a/cy", 4, 9000);
+    assert_eq!(submitted(&offer(&mut core, job(3, "a/cy", 8), false)), [(3, "main")]);
+    for (number, owner) in [(4, "a/bob"), (5, "a/ada")] {
+        assert_eq!(submitted(&offer(&mut core, job(number, owner, 4), false)), []);
+    }
+    core.handle(30, SiteEvent::Ended { attempt: attempt(1), at: 30, ending: Ending::Exited { code: 0 } });
+    assert_eq!(submitted(&core.poll_actions(30)), [(5, "main")]);
+}

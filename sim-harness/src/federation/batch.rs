@@ -45,7 +45,8 @@ impl<'a> Batch<'a> {
         if self.machine.hardware.size.memory_mb == 0 {
             need.memory_mb = 0;
         }
-        self.queue.submit(tag, Request::new(need, now, job.resources.walltime_s.into()));
+        let request = Request::new(need, now, job.resources.walltime_s.into());
+        self.queue.submit(tag, Request { owner: Some(job.owner()), ..request });
         self.stirred = true;
     }
 

@@ -121,8 +121,8 @@ impl<'a> Clock<'a> {
         let lone_jobs = &self.world.jobs[..self.world.lone_jobs];
         while let Some(model) = lone_jobs.get(self.submitted).filter(|model| model.job.submitted <= now) {
             if model.grid {
-                self.ledger.predictions[self.submitted] = self.meta.predicted_run(&model.job);
                 self.meta.handle(now, MetaEvent::Submitted(model.job.clone()));
+                self.ledger.predictions[self.submitted] = self.meta.predicted_run(now, &model.job);
             } else {
                 self.sites[model.home].submit_local(now, &model.job);
                 self.wake(model.home, Some(now));

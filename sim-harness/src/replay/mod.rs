@@ -8,8 +8,9 @@ use std::collections::BinaryHeap;
 
 use gridmoot_api::{Seconds, Time};
 use gridmoot_policy::backfill::{Backfilling, Queue, Request};
-use gridmoot_policy::prediction::{self, Label, Prediction, Query};
+use gridmoot_policy::prediction::{self, Label, Prediction, Predictor, Query};
 use gridmoot_policy::timeline::Amount;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::metrics::{Outcome, mean};
@@ -40,8 +41,13 @@ pub struct Schedule<'a> {
 impl Replay {
     /// Runs `jobs`, which are in order of submission and no wider than the cluster, to the end of the last.
     pub fn run<'a>(&self, jobs: &'a [TraceJob]) -> Schedule<'a> {
+        self.run_with(jobs, &mut *self.predictor.build())
+    }
+
+    /// As `run`, with this predictor in place of the named one.
+    pub fn run_with<'a>(&self, jobs: &'a [TraceJob], predictor: &mut dyn Predictor) -> Schedule<'a> {
         let mut queue = Queue::new(self.policy, Amount::cpus(self.cpus.into()));
-        let mut predictor = self.predictor.build();
+        let mut open = FxHashMap::default();
         let mut decisions = vec![Decision::default(); jobs.len()];
         let mut arrivals = jobs.iter().enumerate().peekable();
         let mut ends = BinaryHeap::<Reverse<(Time, usize)>>::new();
@@ -54,16 +60,20 @@ impl Replay {
             {
                 ends.pop();
                 queue.remove(&index);
-                predictor.learn(&query(&jobs[index]), jobs[index].run);
+                let arrival = open.remove(&index);
+                predictor.learn(&Query { arrival, ..query(now, jobs, index) }, jobs[index].run as f64);
             }
             while let Some((index, job)) = arrivals.next_if(|(_, job)| job.submit == now) {
-                let predicted = predictor.predict(&query(job)).likely;
+                let query = query(now, jobs, index);
+                let predicted = predictor.predict(&query).likely;
+                open.extend(predictor.submitted(&query).map(|arrival| (index, arrival)));
                 decisions[index].predicted = predicted;
-                let (need, owner) = (Amount::cpus(job.cpus.into()), Some(query(job).user));
+                let (need, owner) = (Amount::cpus(job.cpus.into()), Some(query.user));
                 queue.submit(index, Request { need, submitted: now, walltime: job.walltime, predicted, owner });
             }
             queue.pass_with(now, |&index, _| {
                 decisions[index].start = now;
+                predictor.started(&Query { arrival: open.get(&index).copied(), ..query(now, jobs, index) });
                 ends.push(Reverse((now + jobs[index].run, index)));
                 true
             });
@@ -92,7 +102,8 @@ impl Schedule<'_> {
 }
 
 /// All that a predictor may know of a job: not its run time.
-fn query(job: &TraceJob) -> Query<'static> {
+fn query(now: Time, jobs: &[TraceJob], index: usize) -> Query<'static> {
+    let job = &jobs[index];
     let app = (job.app > 0).then_some(Label(job.app.into()));
-    Query { app, ..Query::new(Label(job.user.into()), job.submit, job.walltime, job.cpus) }
+    Query { job: index as u64, now, app, ..Query::new(Label(job.user.into()), job.submit, job.walltime, job.cpus) }
 }

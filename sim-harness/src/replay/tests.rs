@@ -52,14 +52,16 @@ fn fcfs_and_easy_give_the_mean_slowdowns_of_pyss() {
 }
 
 #[test]
-fn predictive_beats_the_best_published_slowdowns_and_starves_nobody() {
-    let published = [51.4, 65.1, 20.5, 13.0, 21.3];
+fn the_defaults_beat_the_best_published_slowdowns_starve_nobody_and_predict_well() {
+    let (published, mut accuracies) = ([51.4, 65.1, 20.5, 13.0, 21.3], Vec::new());
     for (name, published) in TRACES.iter().zip(published) {
         let Some(trace) = clean_trace(name) else { return };
-        let [ours, easy] =
-            [Backfilling::Predictive, Backfilling::Easy].map(|it| Metrics::of(replay(&trace, it).outcomes()));
+        let schedules = [Backfilling::Predictive, Backfilling::Easy].map(|policy| replay(&trace, policy));
+        accuracies.push(schedules[0].prediction_accuracy());
+        let [ours, easy] = schedules.map(|schedule| Metrics::of(schedule.outcomes()));
         assert!(ours.mean_bsld < published && ours.max_wait_s <= 2 * easy.max_wait_s, "{name}: {ours:?}");
     }
+    assert!(mean(accuracies[..4].iter().copied()) >= 0.66, "{accuracies:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Admission, explanations, and what peers are shown.
 
-use gridmoot_api::explain::Standing;
+use gridmoot_api::explain::{Explanation, Standing};
 use gridmoot_api::spec::Requirements;
 
 use super::*;
@@ -117,4 +117,20 @@ fn a_site_beyond_the_hop_limit_is_out_of_reach() {
     let reached =
         ring(2).map(|meta| matches!(meta.dry_run(0, &job(1, "a/ada", 1)).standing, Standing::CanStart { .. }));
     assert_eq!(reached, [false, true, true]);
+}
+
+#[test]
+fn jobs_that_overstate_their_walltime_are_expected_to_end_as_their_like_did() {
+    let mut rig = Rig::new(&[("north", 2)]);
+    (0..4).for_each(|number| rig.submit(job(number, "a/ada", 1), 20));
+    rig.run(100);
+    (4..10).for_each(|number| rig.submit(job(number, "a/ada", 1), 20));
+    rig.run(5);
+    let times = |explanation: Explanation| explanation.expected_start.zip(explanation.expected_finish);
+    let expected = [4, 6, 8].map(|number| times(rig.meta.explain(105, JobId::from_number(number)).unwrap()));
+    assert_eq!(expected, [Some((100, 120)), Some((120, 140)), Some((140, 160))]);
+    let newcomer = Job { submitted: 105, ..job(10, "a/ada", 1) };
+    assert_eq!(times(rig.meta.dry_run(105, &newcomer)), Some((160, 180)));
+    rig.run(60);
+    assert_eq!([6, 8].map(|number| rig.starts_of(number)[0].1), [120, 140]);
 }

@@ -78,3 +78,20 @@ fn quotas_hold_at_the_federation_and_at_a_site() {
     rig.run(50);
     assert_eq!(rig.meta.open_jobs(), 0);
 }
+
+#[test]
+fn a_backlog_is_worked_off_in_slices_and_holds_up_no_newcomer() {
+    let mut rig = Rig::new(&[("north", 64), ("south", 1)]);
+    rig.occupy("north", 500);
+    for number in 0..6000 {
+        rig.submit(job(number, &format!("a/user{}", number % 200), 2 + number as u32 / 200), 10);
+    }
+    rig.meta.poll_actions(0);
+    assert_eq!((rig.meta.is_behind(), rig.meta.next_wake()), (true, Some(0)));
+    rig.submit(job(6000, "a/ada", 1), 10);
+    let is_its_offer =
+        |action: &MetaAction| matches!(action, MetaAction::Offer { attempt, .. } if attempt.job.number() == 6000);
+    assert!(rig.meta.poll_actions(0).iter().any(is_its_offer));
+    (0..10).for_each(|_| drop(rig.meta.poll_actions(0)));
+    assert!(!rig.meta.is_behind());
+}
