@@ -1,7 +1,7 @@
 //! Times the meta-broker's core with 1,000 busy sites and 1,000,000 pending jobs of 997 users:
 //! `cargo run --release --example crowded_pool [SHAPES_PER_USER [VOS]]`.
 //!
-//! For six minutes, each site sends a summary every 10 s, and in one summary of ten 16 CPUs have come free. An opening
+//! For five minutes, each site sends a summary every 10 s, and in one summary of ten 16 CPUs have come free. An opening
 //! waits for at most the poll that is under way and the one that fills it.
 
 use std::sync::Arc;
@@ -23,7 +23,7 @@ const SITES: usize = 1000;
 const USERS: u64 = 997;
 const JOBS: u64 = 1_000_000;
 const CPUS: u32 = 64;
-const SECONDS: Time = 360;
+const SECONDS: Time = 300;
 const PERIOD: usize = 10;
 
 #[derive(Default)]
