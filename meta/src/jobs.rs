@@ -9,6 +9,7 @@ use gridmoot_api::job::Job;
 use gridmoot_api::name::{UserName, VoName};
 use gridmoot_api::problem::FieldError;
 use gridmoot_api::spec::JobSpec;
+use gridmoot_api::workflow::WorkflowId;
 use gridmoot_platform::database::json;
 use gridmoot_platform::http::HttpError;
 use gridmoot_platform::telemetry;
@@ -19,9 +20,9 @@ use uuid::Uuid;
 use crate::app::App;
 use crate::auth::{Identity, Scope};
 use crate::engine::calls::{Cancel, Submit};
-use crate::files;
 use crate::store::submissions::NewJob;
 use crate::store::{audit, jobs};
+use crate::{files, workflows};
 
 pub const KEY_HEADER: &str = "Idempotency-Key";
 
@@ -86,5 +87,11 @@ pub async fn cancel(app: &App, caller: &Identity, id: JobId) -> Result<Job, Http
 /// A job outside `scope` gets the same answer as one that does not exist.
 pub async fn find(app: &App, scope: Scope<'_>, id: JobId) -> Result<Job, HttpError> {
     let job = jobs::get(&mut *app.database.get().await?, id).await?;
-    job.filter(|job| scope.covers(job)).ok_or_else(|| HttpError::not_found(format!("there is no job {id}")))
+    if let Some(job) = job.filter(|job| scope.covers(job)) {
+        return Ok(job);
+    }
+    Err(HttpError::not_found(match workflows::find(app, scope, WorkflowId(id.0)).await {
+        Ok(_) => format!("{id} is a workflow, not a job: see `gridmoot workflow status {id}`"),
+        Err(_) => format!("there is no job {id}"),
+    }))
 }

@@ -51,6 +51,7 @@ async fn a_failure_cancels_its_descendants_alone_and_resuming_runs_only_what_is_
     assert_eq!(["first", "flaky", "aside", "last"].map(|name| ledger.matches(name).count()), [1, 3, 1, 1]);
     assert!(federation.cli(&["workflow", "resume", &id.to_string()]).failure().contains("has succeeded"));
     assert!(federation.cli(&["workflow", "list"]).ok().contains("4/4"));
+    assert!(federation.cli(&["status", &id.to_string()]).failure().contains("is a workflow"));
 }
 
 #[tokio::test]
