@@ -19,8 +19,9 @@ impl Workplace {
     /// Makes the start marker, if it is not made yet. False if the attempt was withdrawn first.
     pub fn start(&self, attempt: AttemptId) -> io::Result<bool> {
         if self.account.with_file_access(|| self.spool.take_ticket(attempt, Part::Started))? {
-            // This wipes the seal, and dates the marker.
-            self.write(attempt, Part::Started, b"")?;
+            // This wipes the seal, and dates the marker. Replacing it would let a crash leave none.
+            let marker = self.spool.file(attempt, Part::Started);
+            self.account.with_file_access(|| open_plain(&marker, OpenOptions::new().write(true)))?.0.set_len(0)?;
             return Ok(true);
         }
         Ok(matches!(self.progress(attempt)?, Progress::Started(Some(_))))
