@@ -10,7 +10,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use gridmoot_api::Time;
@@ -48,6 +48,8 @@ pub struct SiteCore {
     /// Attempts that are over, which a stale snapshot may still show.
     closed: VecDeque<(AttemptId, Job)>,
     snapshots: u64,
+    /// For each attempt that has reported: when its end may be revised, and to what.
+    revisions: BTreeMap<AttemptId, (Time, Time)>,
     /// Some attempt in the grid queue has no cluster.
     strays: bool,
     actions: Vec<SiteAction>,
@@ -79,6 +81,7 @@ impl SiteCore {
             attempts: FxHashMap::default(),
             closed: VecDeque::new(),
             snapshots: 0,
+            revisions: BTreeMap::new(),
             strays: false,
             actions: Vec::new(),
         }
@@ -107,6 +110,7 @@ impl SiteCore {
 
     /// Makes the decisions that are due, and hands them over.
     pub fn poll_actions(&mut self, now: Time) -> Vec<SiteAction> {
+        self.revise_ends(now);
         if self.partitions.is_some() {
             self.adopt_strays(now);
             self.release_held(now);
@@ -120,7 +124,8 @@ impl SiteCore {
 
     /// When to poll even if nothing happens.
     pub fn next_wake(&self) -> Option<Time> {
-        self.partitions.iter().flatten().filter_map(|partition| partition.held.next_wake()).min()
+        let queues = self.partitions.iter().flatten().filter_map(|partition| partition.held.next_wake());
+        queues.chain(self.revisions.values().map(|&(due, _)| due)).min()
     }
 
     /// What to publish. It counts every attempt accepted so far. `None` until the first snapshot.

@@ -20,15 +20,24 @@ pub struct Projection {
 
 impl SiteCore {
     pub(super) fn project(&mut self, now: Time, id: AttemptId, done: f64) {
-        let Some(attempt) = self.attempts.get_mut(&id) else { return };
+        let Some(attempt) = self.attempts.get(&id) else { return };
         let Stage::Started { at: start, .. } = attempt.stage else { return };
         let Some(end) = projected_end(start, now, done, attempt.job.resources.walltime_s.into()) else { return };
-        let is_news = |old: Projection| now - old.made >= REVISE_EVERY && (end - old.end).abs() * PARTS > end - start;
-        if attempt.projection.is_none_or(is_news) {
-            attempt.projection = Some(Projection { end, made: now });
-            self.actions.push(SiteAction::Expect { attempt: id, run_s: end - start });
-            if let Some(partition) = attempt.partition.and_then(|place| self.partitions.as_mut()?.get_mut(place)) {
-                partition.expect_end(id, end);
+        let due = attempt.projection.map_or(now, |old| old.made + REVISE_EVERY);
+        self.revisions.insert(id, (due, end));
+    }
+
+    /// A report that came too soon has waited, since the job may make no other.
+    pub(super) fn revise_ends(&mut self, now: Time) {
+        for (id, (_, end)) in self.revisions.extract_if(.., |_, (due, _)| *due <= now) {
+            let Some(attempt) = self.attempts.get_mut(&id) else { continue };
+            let Stage::Started { at: start, .. } = attempt.stage else { continue };
+            if attempt.projection.is_none_or(|old| (end - old.end).abs() * PARTS > end - start) {
+                attempt.projection = Some(Projection { end, made: now });
+                self.actions.push(SiteAction::Expect { attempt: id, run_s: end - start });
+                if let Some(partition) = attempt.partition.and_then(|place| self.partitions.as_mut()?.get_mut(place)) {
+                    partition.expect_end(id, end);
+                }
             }
         }
     }

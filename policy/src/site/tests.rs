@@ -148,3 +148,18 @@ fn the_grid_queue_learns_from_a_users_run_and_only_for_that_user() {
     core.handle(30, SiteEvent::Ended { attempt: attempt(1), at: 30, ending: Ending::Exited { code: 0 } });
     assert_eq!(submitted(&core.poll_actions(30)), [(5, "main")]);
 }
+
+#[test]
+fn a_report_that_comes_too_soon_is_passed_on_later() {
+    let mut core = site(SiteSettings::default(), vec![machine(8, 4, 600)]);
+    offer(&mut core, lasting(500, job(1, "a/ada", 1)), true);
+    core.handle(0, SiteEvent::Started { attempt: attempt(1), at: 0 });
+    let mut report = |now, done| {
+        core.handle(now, SiteEvent::Progress { attempt: attempt(1), done });
+        core.poll_actions(now)
+    };
+    assert!(matches!(report(100, 0.25)[..], [SiteAction::Expect { run_s: 400, .. }]));
+    assert!(report(101, 0.5).is_empty());
+    assert_eq!(core.next_wake(), Some(105));
+    assert!(matches!(core.poll_actions(105)[..], [SiteAction::Expect { run_s: 202, .. }]));
+}
