@@ -21,12 +21,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::support::{MetaBroker, Process, Testbed, command, eventually, folder, gridmoot, is_root, run};
 
 const STRATEGIES: [&str; 5] = ["late-binding", "best-rank", "earliest-start", "least-loaded", "random"];
-/// Each site's trace, the day on which its week begins, and its CPUs.
-const SITES: [(&str, i64, u32); 3] = [("KTH-SP2", 190, 100), ("SDSC-SP2", 190, 128), ("SDSC-SP2", 550, 128)];
+/// Each site's trace, the day on which its week begins, and its nodes.
+const SITES: [(&str, i64, u16); 3] = [("KTH-SP2", 160, 25), ("SDSC-SP2", 160, 32), ("SDSC-SP2", 520, 32)];
+/// Slurm reserves whole nodes where the simulator counts CPUs, so a node has one CPU. It stands for this many.
+const RECORDED_CPUS_PER_NODE: u32 = 4;
 const DAY_S: i64 = 86_400;
 /// Arrivals are compressed more than runs, so that queues form although the longest runs are cut.
 const FASTER_ARRIVALS: i64 = 600;
-const FASTER_RUNS: i64 = 500;
+const FASTER_RUNS: i64 = 800;
 const LONGEST_RUN_S: i64 = 160;
 /// Slurm's limits are whole minutes, and a site broker adds this much to a walltime.
 const MARGIN_S: i64 = 15;
@@ -76,7 +78,8 @@ fn week(trace: &Path, day: i64) -> Vec<TraceJob> {
         submit: (job.submit - start) / FASTER_ARRIVALS,
         run: compress(job.run),
         walltime: (compress(job.walltime) + 5 + MARGIN_S + 59) / 60 * 60 - MARGIN_S,
-        ..TraceJob { id: job.id, cpus: job.cpus, user: job.user, ..TraceJob::default() }
+        cpus: job.cpus.div_ceil(RECORDED_CPUS_PER_NODE),
+        ..TraceJob { id: job.id, user: job.user, ..TraceJob::default() }
     });
     compressed.collect()
 }
@@ -87,13 +90,13 @@ fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], overhead: &RangeInclusive<i
     let mut scenario = format!(
         "grid_user_modulus = {GRID_USER_MODULUS}\nsummary_period_s = 2\npolicy = {{ seed = {seed}, rank.home = 1 }}\n"
     );
-    for (site, (week, (.., cpus))) in weeks.iter().zip(SITES).enumerate() {
+    for (site, (week, (.., nodes))) in weeks.iter().zip(SITES).enumerate() {
         let jobs = week.iter().map(|job| TraceJob {
             run: job.run + lot.random_range(overhead.clone()),
             walltime: job.walltime + MARGIN_S,
             ..*job
         });
-        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), cpus, &Vec::from_iter(jobs)).unwrap();
+        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), nodes.into(), &Vec::from_iter(jobs)).unwrap();
         // Slurm's backfilling reserves for every queued job.
         scenario += &format!("[[site]]\nname = 's{site}'\ntrace = '{site}.swf'\nscheduler = 'conservative'\n");
     }
@@ -122,7 +125,7 @@ impl Live {
                 }
             }
         }
-        let clusters = Vec::from(SITES.map(|(.., cpus)| Testbed::slurm(cpus, SLURM)));
+        let clusters = Vec::from(SITES.map(|(.., nodes)| Testbed::slurm_nodes(nodes, 1, SLURM)));
         let mut brokers = Vec::new();
         for (site, slurm) in clusters.iter().enumerate() {
             let on_slurm = |broker: &mut Command| _ = broker.envs(slurm.variables.clone());
@@ -154,7 +157,7 @@ impl Live {
 }
 
 async fn through_the_grid(user: &Client, job: &TraceJob) -> f64 {
-    let resources = Resources { cpus: job.cpus, walltime_s: job.walltime as u32, ..Resources::default() };
+    let resources = Resources { nodes: job.cpus, walltime_s: job.walltime as u32, ..Resources::default() };
     let spec = JobSpec { resources, ..command(&["sleep", &job.run.to_string()]) };
     let key = job.id.to_string();
     let mut job = eventually("the job is taken", async || user.submit(&spec, Some(&key)).await.ok()).await;
@@ -169,7 +172,7 @@ async fn at_home(slurm: &Testbed, job: &TraceJob) -> f64 {
     let (clock, submitted) = (slurm.path().join(format!("{}.started", job.id)), chrono::Utc::now());
     let mut sbatch = tokio::process::Command::new("sbatch");
     sbatch.envs(slurm.variables.clone()).current_dir("/").arg("--output").arg(&clock);
-    sbatch.args([format!("--cpus-per-task={}", job.cpus), format!("--time={}", (job.walltime + MARGIN_S) / 60)]);
+    sbatch.args([format!("--nodes={}", job.cpus), format!("--time={}", (job.walltime + MARGIN_S) / 60)]);
     let script = format!("--wrap=date +%s.%N; exec sleep {}", job.run);
     assert!(sbatch.arg(script).output().await.unwrap().status.success());
     loop {

@@ -5,7 +5,7 @@ use gridmoot_api::id::{AttemptId, JobId};
 use gridmoot_platform::config::read_secret;
 use reqwest::Method;
 
-use crate::support::{Federation, claim_two_ports, gridmoot, run};
+use crate::support::{Federation, claim_ports, gridmoot, run};
 
 /// Read from the listener's table, so that no new one is left out.
 fn routes() -> impl Iterator<Item = (Method, &'static str)> {
@@ -27,7 +27,7 @@ fn admitted(path: &str) -> &str {
 
 #[tokio::test]
 async fn each_route_admits_only_its_kind_of_token() {
-    let (federation, (port, _claim)) = (Federation::up(0, 1).await, claim_two_ports());
+    let (federation, (port, _claim)) = (Federation::up(0, 1).await, claim_ports(2));
     let address = format!("127.0.0.1:{port}");
     let _site = federation.add_site("lab", |site| _ = site.args(["--vo", "demo", "--nodes-listen", &address])).await;
     let (url, operator) = (format!("http://{address}"), federation.private("lab/operator.token"));

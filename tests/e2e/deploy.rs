@@ -34,7 +34,7 @@ async fn a_restored_meta_broker_learns_what_happened_after_its_backup() {
     let (home, scratch) = (folder(0o700), folder(0o1777));
     let (private, shared) = (|name| home.path().join(name), |name| scratch.path().join(name));
     let script = |verb, from, to| run(Command::new(deploy("backup.sh")).arg(verb).arg(private(from)).arg(private(to)));
-    let (port, _claim) = claim_two_ports();
+    let (port, _claim) = claim_ports(2);
     let url = format!("http://127.0.0.1:{port}");
     let start = |name, arguments: &[&str]| {
         let mut command = gridmoot(arguments);

@@ -15,6 +15,9 @@ use crate::{Seconds, Time};
 pub struct Cluster {
     pub name: Arc<str>,
     pub max_walltime_s: Option<u32>,
+    /// Its scheduler is asked for this much more than a grid job's walltime.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub margin_s: u32,
     /// If set, only these of the site's VOs may use it.
     pub vos: Option<Vec<VoName>>,
     pub classes: Vec<NodeClass>,

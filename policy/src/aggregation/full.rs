@@ -53,6 +53,7 @@ fn shifted(cluster: &Cluster, classes: Vec<NodeClass>, by: Seconds) -> Cluster {
     Cluster {
         name: cluster.name.clone(),
         max_walltime_s: cluster.max_walltime_s,
+        margin_s: cluster.margin_s,
         vos: cluster.vos.clone(),
         classes,
         running: cluster.running.iter().map(running).collect(),

@@ -23,7 +23,7 @@ impl Aggregator for Staircase {
 }
 
 pub fn openings_of(cluster: &Cluster, plan: &Plan) -> Openings {
-    Openings { steps: steps(plan), waits: waits(plan), ..shape_of(cluster) }
+    Openings { steps: steps(plan, cluster.margin_s.into()), waits: waits(plan), ..shape_of(cluster) }
 }
 
 /// The cluster's nodes and limits, without its queue.
@@ -64,10 +64,10 @@ fn class_openings(class: &NodeClass) -> ClassOpenings {
     sum
 }
 
-fn steps(plan: &Plan) -> Vec<Step> {
+fn steps(plan: &Plan, margin: Seconds) -> Vec<Step> {
     let step = |opening: crate::timeline::Opening| Step {
         cpus: whole(opening.free.cpus),
-        walltime_s: (opening.duration != FOREVER).then(|| whole(opening.duration)),
+        walltime_s: (opening.duration != FOREVER).then(|| whole(opening.duration - margin)),
     };
     let mut steps: Vec<Step> = plan.committed.openings().map(step).collect();
     if steps.len() > MAX_STEPS {

@@ -59,7 +59,8 @@ impl Partition {
 
     /// Whether the batch system would start the job at once.
     pub fn is_open(&mut self, now: Time, job: &Job) -> bool {
-        nodes::have_room(&self.cluster.classes, job) && self.plan(now).fits_now(cpus(job).into(), walltime(job))
+        let limit = self.limit(job);
+        nodes::have_room(&self.cluster.classes, job) && self.plan(now).fits_now(cpus(job).into(), limit)
     }
 
     /// How long the job would wait; `None` if too few nodes are up.
@@ -67,15 +68,15 @@ impl Partition {
         if self.is_open(now, job) {
             return Some(0);
         }
-        let plan = self.plan(now);
-        let start = plan.expected_start(cpus(job).into(), walltime(job))?;
+        let (limit, plan) = (self.limit(job), self.plan(now));
+        let start = plan.expected_start(cpus(job).into(), limit)?;
         // With CPUs to spare but no node that suits, there is no telling which running job is in the way.
         Some((if start > now { start } else { plan.committed.horizon() } - now).max(1))
     }
 
     /// Puts an attempt at the end of the batch system's queue. With `on_nodes` it is about to start.
     pub fn enqueue(&mut self, attempt: AttemptId, job: &Job, on_nodes: bool) {
-        let entry = Queued { attempt: Some(attempt), cpus: cpus(job), walltime_s: walltime(job), expected_start: None };
+        let entry = Queued { attempt: Some(attempt), cpus: cpus(job), walltime_s: self.limit(job), expected_start: None };
         self.cluster.queued.push(entry);
         if let Some(plan) = &mut self.plan {
             plan.enqueue(entry.cpus.into(), entry.walltime_s);
@@ -90,7 +91,7 @@ impl Partition {
         if !self.dequeue(attempt) && self.cluster.running.iter().any(|job| job.attempt == Some(attempt)) {
             return;
         }
-        let running = Running { attempt: Some(attempt), cpus: cpus(job), ends_by: at + walltime(job) };
+        let running = Running { attempt: Some(attempt), cpus: cpus(job), ends_by: at + self.limit(job) };
         self.cluster.running.push(running);
         self.occupancy.iter_mut().for_each(|occupancy| occupancy.add(Plan::span(&running)));
         if !on_nodes {
@@ -126,6 +127,11 @@ impl Partition {
         load.queued_jobs += (queued.len() + self.held.waiting_count()) as u64;
     }
 
+    /// The time that the batch system plans the job with.
+    fn limit(&self, job: &Job) -> Seconds {
+        Seconds::from(job.resources.walltime_s) + Seconds::from(self.cluster.margin_s)
+    }
+
     fn dequeue(&mut self, attempt: AttemptId) -> bool {
         self.plan = None;
         let place = self.cluster.queued.iter().position(|job| job.attempt == Some(attempt));
@@ -135,8 +141,4 @@ impl Partition {
 
 fn cpus(job: &Job) -> u32 {
     job.resources.total_cpus()
-}
-
-fn walltime(job: &Job) -> Seconds {
-    job.resources.walltime_s.into()
 }

@@ -89,6 +89,7 @@ impl<'a> Batch<'a> {
         Cluster {
             name: self.name.clone(),
             max_walltime_s: self.machine.max_walltime_s,
+            margin_s: 0,
             vos: None,
             classes: vec![NodeClass { hardware: self.machine.hardware.clone(), nodes: self.nodes() }],
             reservations: barred

@@ -21,7 +21,7 @@ pub use self::expect::{eventually, refusal};
 pub use self::federation::Federation;
 pub use self::meta_broker::MetaBroker;
 pub use self::process::{Process, Ran, gridmoot, run};
-pub use self::testbed::{Testbed, claim_two_ports};
+pub use self::testbed::{Testbed, claim_ports};
 
 /// Whether the tests can switch accounts and start batch systems. If not, says that `what` is skipped.
 pub fn is_root(what: &str) -> bool {

@@ -43,9 +43,14 @@ impl Testbed {
 
     /// A one-node Slurm cluster that schedules at once. `conf` holds more words for its slurm.conf.
     pub fn slurm(cpus: u32, conf: &str) -> Self {
+        Self::slurm_nodes(1, cpus, conf)
+    }
+
+    pub fn slurm_nodes(nodes: u16, cpus: u32, conf: &str) -> Self {
         let timing = "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1";
-        let (port, _claim) = claim_two_ports();
-        Self::up("slurm", &[&format!("cpus={cpus}"), &format!("port={port}"), &format!("conf={timing} {conf}")])
+        let (port, _claim) = claim_ports(nodes + 1);
+        let size = [format!("nodes={nodes}"), format!("cpus={cpus}")];
+        Self::up("slurm", &[&size[0], &size[1], &format!("port={port}"), &format!("conf={timing} {conf}")])
     }
 
     pub fn path(&self) -> &Path {
@@ -73,10 +78,12 @@ impl Drop for Testbed {
     }
 }
 
-/// Two free ports in a row, below those that the kernel hands out. The port before them is held as the claim.
-pub fn claim_two_ports() -> (u16, TcpListener) {
+/// Free ports in a row, below those that the kernel hands out. The port before them is held as the claim.
+pub fn claim_ports(count: u16) -> (u16, TcpListener) {
+    const BLOCK: u16 = 40;
+    assert!(count < BLOCK);
     let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok();
-    let first = 20_000 + (uuid::Uuid::new_v4().as_u128() % 3_000) as u16 * 3;
-    let claim = |port| Some((port + 1, bind(port).filter(|_| bind(port + 1).is_some() && bind(port + 2).is_some())?));
-    (first..32_000).step_by(3).find_map(claim).expect("free ports")
+    let first = 20_000 + (uuid::Uuid::new_v4().as_u128() % 200) as u16 * BLOCK;
+    let claim = |port| Some((port + 1, bind(port).filter(|_| (1..=count).all(|next| bind(port + next).is_some()))?));
+    (first..32_000).step_by(BLOCK.into()).find_map(claim).expect("free ports")
 }

@@ -117,8 +117,23 @@ impl Dialect for Slurm {
         });
         let jobs: Vec<Job> = jobs.collect::<Result<_, _>>()?;
         self.amnesia.listed(jobs.iter().filter_map(|job| job.id.parse().ok()))?;
-        Ok(Survey { queues: queues(&nodes, &reservations), jobs })
+        let mut queues = queues(&nodes, &reservations);
+        for queue in &mut queues {
+            queue.reservations.extend(rest_of_reserved_node(queue, &jobs));
+        }
+        Ok(Survey { queues, jobs })
     }
+}
+
+/// Slurm reserves whole nodes, so no job is backfilled past the first in line on the CPUs that it will leave idle.
+fn rest_of_reserved_node(queue: &Queue, jobs: &[Job]) -> Option<Reservation> {
+    let (cpus, start) = jobs.iter().filter(|job| job.queues.contains(&queue.name)).find_map(|job| match job.state {
+        State::Queued { expected_start } => Some((job.cpus, expected_start?)),
+        _ => None,
+    })?;
+    let node_cpus = queue.nodes.iter().map(|node| node.size.cpus).min()?;
+    let rest = cpus.checked_next_multiple_of(node_cpus)? - cpus;
+    (rest > 0).then_some(Reservation { cpus: rest, start, end: start.saturating_add(1) })
 }
 
 pub(super) fn job(line: &str) -> Option<Job> {

@@ -12,6 +12,7 @@ use gridmoot_api::summary::{Cluster, Hardware, NodeClass, Nodes, Queued, Reserva
 use gridmoot_api::{Seconds, Time, units};
 use gridmoot_node::spool::Workplace;
 
+use super::WALLTIME_MARGIN_S;
 use crate::config::VoConfig;
 use crate::scheduler::{Listed, SchedulerError, Snapshot, Standing};
 
@@ -151,6 +152,7 @@ impl Queue {
         let mut cluster = Cluster {
             name: self.name.as_str().into(),
             max_walltime_s: self.max_walltime_s,
+            margin_s: WALLTIME_MARGIN_S,
             classes: classes(&self.nodes),
             reservations: self.reservations.iter().map(reservation).collect(),
             ..Cluster::default()
