@@ -57,6 +57,8 @@ pub enum Ending {
 }
 
 impl Ending {
+    pub const SUCCESS: Self = Self::Exited { code: 0 };
+
     /// The final state of a job that ended this way.
     pub fn state(&self) -> JobState {
         match self {
@@ -95,4 +97,11 @@ pub struct Usage {
     /// The time that moving them took.
     #[serde(default, skip_serializing_if = "is_default")]
     pub staging_s: f64,
+}
+
+impl Usage {
+    /// Counts another command of the same attempt. Memory is for one node and one moment, as it is asked for.
+    pub fn with_processes_of(self, other: Self) -> Self {
+        Self { cpu_s: self.cpu_s + other.cpu_s, max_memory_mb: self.max_memory_mb.max(other.max_memory_mb), ..self }
+    }
 }

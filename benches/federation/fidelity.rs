@@ -96,7 +96,8 @@ fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], overhead: &RangeInclusive<i
             walltime: job.walltime + MARGIN_S,
             ..*job
         });
-        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), nodes.into(), &Vec::from_iter(jobs)).unwrap();
+        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), nodes.into(), &Vec::from_iter(jobs))
+            .unwrap();
         // Slurm's backfilling reserves for every queued job.
         scenario += &format!("[[site]]\nname = 's{site}'\ntrace = '{site}.swf'\nscheduler = 'conservative'\n");
     }

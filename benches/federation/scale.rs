@@ -134,7 +134,7 @@ impl Site {
     async fn time_to_refill(&mut self) -> Duration {
         self.sync(0).await;
         while let Some(attempt) = self.running.take() {
-            let ending = Ending::Exited { code: 0 };
+            let ending = Ending::SUCCESS;
             self.core.handle(now(), SiteEvent::Ended { attempt, at: now(), ending: ending.clone() });
             self.report(attempt, Report::Ended { ending, usage: Usage::default() });
             self.decide();

@@ -154,7 +154,7 @@ impl Probe<'_> {
             sleep(POLL.max(began.elapsed() / 10)).await;
             let listed = self.scheduler.snapshot().await?.tagged.remove(&job.attempt);
             if let Some(record) = self.workplace.exit_record(job.attempt, seal) {
-                ensure!(record.ending == Ending::Exited { code: 0 }, "the probe, `uname -n`, {}", record.ending);
+                ensure!(record.ending == Ending::SUCCESS, "the probe, `uname -n`, {}", record.ending);
                 let node = self.workplace.log(job.attempt, LogStream::Stdout, 0, 255);
                 let (node, seconds) = (String::from_utf8_lossy(&node), began.elapsed().as_secs_f64());
                 return Ok(format!(

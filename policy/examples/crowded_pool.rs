@@ -52,10 +52,7 @@ fn main() {
     for now in 0..SECONDS {
         let second = Instant::now();
         for (site, attempt) in std::mem::take(&mut tally.running) {
-            let report = Report::Ended {
-                ending: Ending::Exited { code: 0 },
-                usage: Usage { wall_s: 600.0, ..Usage::default() },
-            };
+            let report = Report::Ended { ending: Ending::SUCCESS, usage: Usage { wall_s: 600.0, ..Usage::default() } };
             core.handle(now, MetaEvent::Report { site: site.clone(), attempt, at: now, report });
             core.handle(now, MetaEvent::Summary { site, summary: busy.clone() });
         }

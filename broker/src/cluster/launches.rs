@@ -26,7 +26,6 @@ use super::Cluster;
 const LAUNCHES_PER_CPU: usize = 1_000;
 /// How long a job's end waits for its launches to stop and say what they used. An agent's call may take 15 s.
 const WIND_UP: Duration = Duration::from_secs(5);
-const SUCCESS: Ending = Ending::Exited { code: 0 };
 
 /// One job's launches.
 #[derive(Default)]
@@ -35,7 +34,7 @@ pub struct Launches {
     /// By node, how staging ended there, once it has.
     stagings: BTreeMap<NodeIndex, Option<Ending>>,
     /// By those that have ended.
-    usage: Usage,
+    pub usage: Usage,
     one_ended: Arc<Notify>,
 }
 
@@ -64,8 +63,7 @@ impl Launches {
     pub fn ticket(&self, id: AttemptId, job: &Ticket) -> Ticket {
         let (command, inputs) = match self.entries.get(&id) {
             Some(entry) => (entry.command.clone(), Vec::new()),
-            // A runner passes a folder that is left empty on to its next job.
-            None => (["/bin/sh", "-c", ": >>.gridmoot"].map(String::from).to_vec(), job.spec.inputs.clone()),
+            None => (["/bin/sh", "-c", ":"].map(String::from).to_vec(), job.spec.inputs.clone()),
         };
         let (env, resources) = (job.spec.env.clone(), job.spec.resources);
         let spec = JobSpec { command, inputs, env, resources, ..JobSpec::default() };
@@ -78,23 +76,17 @@ impl Launches {
 
     pub fn end(&mut self, id: AttemptId, ending: Ending, usage: Usage) {
         self.entries.entry(id).and_modify(|entry| entry.ending = Some(ending));
-        self.usage = self.and_usage_of(usage);
+        self.usage = self.usage.with_processes_of(usage);
         self.wake(id);
         self.one_ended.notify_one();
     }
 
     /// Launches on a node where staging has failed end as it did.
     pub fn end_staging(&mut self, node: NodeIndex, ending: Ending) {
-        for id in self.running_on(node).filter(|_| ending != SUCCESS).collect::<Vec<_>>() {
+        for id in self.running_on(node).filter(|_| ending != Ending::SUCCESS).collect::<Vec<_>>() {
             self.end(id, ending.clone(), Usage::default());
         }
         self.stagings.insert(node, Some(ending));
-    }
-
-    /// Memory is counted for one node, as it is asked for.
-    pub fn and_usage_of(&self, run: Usage) -> Usage {
-        let max_memory_mb = run.max_memory_mb.max(self.usage.max_memory_mb);
-        Usage { cpu_s: run.cpu_s + self.usage.cpu_s, max_memory_mb, ..run }
     }
 
     /// Removes their logs, once the job is over.
@@ -173,7 +165,7 @@ impl Cluster {
                 return Err(HttpError::new(StatusCode::FORBIDDEN, detail));
             }
             let staging = (node != work.seats[0]).then(|| work.launches.stagings.entry(node).or_default().clone());
-            let ending = staging.flatten().filter(|ending| *ending != SUCCESS);
+            let ending = staging.flatten().filter(|ending| *ending != Ending::SUCCESS);
             work.launches.entries.insert(id, Entry { node, command: launch.command, ending, news: Arc::default() });
             state.members[node].news.notify_one();
         }

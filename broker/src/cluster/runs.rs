@@ -123,9 +123,9 @@ impl Cluster {
             End::Unrecorded { cause } => self.give_up(run.id, &on_node(cause)).await,
             End::Recorded(mut record) => {
                 self.wind_up_launches(run.id).await;
-                record.usage = self.state().work_of(run)?.launches.and_usage_of(record.usage);
+                record.usage = record.usage.with_processes_of(self.state().work_of(run)?.launches.usage);
                 workplace.write(run.id, Part::Exit, json(&record).as_bytes()).map_err(spool_failure)?;
-                self.retire(run.id, record.ending == Ending::Exited { code: 0 }).await
+                self.retire(run.id, record.ending == Ending::SUCCESS).await
             }
         }
     }

@@ -44,6 +44,8 @@ pub struct End {
     pub at: Timestamp,
     pub ending: Ending,
     pub usage: Usage,
+    /// It is known to have no logs.
+    pub is_silent: bool,
 }
 
 /// The attempt's dealings with the scheduler since the broker started.

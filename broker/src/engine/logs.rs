@@ -99,7 +99,7 @@ impl Engine {
         };
         let has_more =
             |(index, stream)| !attempt.workplace.log(id, stream, self.shipping.offset(id, index), 1).is_empty();
-        if STREAMS.into_iter().enumerate().any(has_more) {
+        if !end.is_silent && STREAMS.into_iter().enumerate().any(has_more) {
             self.shipping.enqueue(id, Instant::now());
         } else if attempt.transfer.is_none() {
             self.close(id, end.at, Report::Ended { ending: end.ending, usage: end.usage });

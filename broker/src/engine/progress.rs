@@ -3,7 +3,7 @@
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::Report;
-use gridmoot_node::spool::{Part, Progress};
+use gridmoot_node::spool::{ExitRecord, Part, Progress};
 use gridmoot_policy::site::SiteEvent;
 use rustc_hash::FxHashSet;
 
@@ -15,7 +15,11 @@ use crate::scheduler::driver::Request;
 impl Engine {
     pub(super) fn take_signs(&mut self, signs: Signs) {
         match signs {
-            Signs::Files(files) => files.into_iter().for_each(|(id, part)| self.take_sign(id, part)),
+            Signs::Files(mut files) => {
+                // An exit record tells all that the signs before it would.
+                files.sort_by_key(|(_, part)| *part != Part::Exit);
+                files.into_iter().for_each(|(id, part)| self.take_sign(id, part));
+            }
             Signs::Overflow => self.list_spools(),
         }
     }
@@ -93,8 +97,9 @@ impl Engine {
     fn look_for_end(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.is_with_scheduler()) else { return };
         if let Some(record) = attempt.workplace.exit_record(id, attempt.seal) {
-            self.mark_started(id, record.started_at);
-            self.mark_ended(id, End { at: record.ended_at, ending: record.ending, usage: record.usage });
+            let ExitRecord { started_at, ended_at: at, ending, usage, is_silent, .. } = record;
+            self.mark_started(id, started_at);
+            self.mark_ended(id, End { at, ending, usage, is_silent });
         }
     }
 

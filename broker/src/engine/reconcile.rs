@@ -169,7 +169,7 @@ impl Engine {
         };
         let at = self.clock.now();
         let wall_s = (at - started_at).as_seconds_f64().clamp(0.0, attempt.offer.spec.resources.walltime_s.into());
-        self.mark_ended(id, End { at, ending, usage: Usage { wall_s, ..Usage::default() } });
+        self.mark_ended(id, End { at, ending, usage: Usage { wall_s, ..Usage::default() }, is_silent: false });
     }
 }
 

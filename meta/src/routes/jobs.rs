@@ -65,7 +65,8 @@ pub async fn page(app: &App, scope: Scope<'_>, filter: JobFilter) -> Result<JobP
         site,
         user: filter.user,
         name_prefix: filter.name,
-        spec_holds: Vec::new(),
+        tags: None,
+        reasons: None,
         before,
         limit,
     };

@@ -1,59 +1,64 @@
 //! Lists jobs newest first, in a time that does not grow with the table.
 //!
 //! Every index for listing ends in `(state, id)`. The query takes one page from each VO and state, and merges them.
-//! A search by name could walk far that way. It looks among the newest jobs first, and then, unless very many jobs
-//! have the name, starts from those that do.
+//! A search by name or tag could walk far that way. It looks among the newest jobs first, and then starts from the
+//! jobs that have the tag, or the name unless very many do.
 
 use diesel::prelude::*;
 use diesel::sql_types::{self, Array, BigInt, Nullable, Text};
 use diesel_async::RunQueryDsl;
+use gridmoot_api::ending::Reason;
 use gridmoot_api::id::JobId;
 use gridmoot_api::job::{Job, JobState};
 use gridmoot_api::name::{SiteName, UserName, VoName};
+use gridmoot_platform::database::json;
 use uuid::Uuid;
 
 use super::{Connection, Stored, jobs};
+use crate::jobs::digest;
 
 /// A page ends early once its descriptions take this much room, as stored.
 const PAGE_BYTES: i64 = 16 << 20;
 
 /// `state` is compared as a range: given an equality, the planner may walk the primary key past every other state.
+/// It heeds no tags.
 const PAGE: &str = "
     SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
         SELECT found.id FROM vos, unnest($1) AS wanted (state), LATERAL (
             SELECT id FROM jobs
             WHERE vo = vos.name AND state >= wanted.state AND state <= wanted.state AND (state, id) < (wanted.state, $2)
               AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
-              AND (cardinality($8) = 0 OR NOT EXISTS (SELECT FROM unnest($8) AS part WHERE strpos(spec, part) = 0))
+              AND ($9 IS NULL OR ending ^@ ANY ($9))
             ORDER BY state DESC, id DESC LIMIT $3
         ) AS found
         WHERE $4 IS NULL OR vos.name = $4
         ORDER BY found.id DESC LIMIT $3
     ) AS page";
 
-/// It takes the parameters of [`PAGE`], and serves only if `$8` is empty and it fills the page.
-const PAGE_OF_NEWEST: &str = "
-    SELECT id, bytes FROM (
-        SELECT id, state, vo, user_name, site, name, octet_length(spec)::bigint AS bytes FROM jobs
-        WHERE id < $2 ORDER BY id DESC LIMIT 5000
-    ) AS newest
-    WHERE state = ANY ($1) AND name ^@ $7 AND ($4 IS NULL OR vo = $4)
-      AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6)
-    ORDER BY id DESC LIMIT $3";
+const NEWEST: &str = "WHERE id < $2 ORDER BY id DESC LIMIT 5000";
+const NAMED: &str = "WHERE name ^@ $7 ORDER BY name DESC OFFSET 0";
+const TAGGED: &str = "WHERE tags @> $8 OFFSET 0";
 
 /// More jobs than this are quicker to meet by walking than to sort.
 const MOST_NAMESAKES: i64 = 150_000;
 
-/// It takes the parameters of [`PAGE`], and serves only if `$8` is empty.
-const PAGE_BY_NAME: &str = "
-    SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
-        SELECT id FROM (
-            SELECT id, state, vo, user_name, site FROM jobs WHERE name ^@ $7 ORDER BY name DESC OFFSET 0
-        ) AS named
-        WHERE state = ANY ($1) AND id < $2 AND ($4 IS NULL OR vo = $4)
-          AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6)
-        ORDER BY id DESC LIMIT $3
-    ) AS page";
+/// A page out of the jobs that a clause selects. It takes the parameters of [`PAGE`].
+fn page_among(clause: &str) -> String {
+    format!(
+        "SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
+            SELECT id FROM (SELECT * FROM jobs {clause}) AS among
+            WHERE state = ANY ($1) AND id < $2 AND ($4 IS NULL OR vo = $4)
+              AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
+              AND ($8 IS NULL OR tags @> $8) AND ($9 IS NULL OR ending ^@ ANY ($9))
+            ORDER BY id DESC LIMIT $3
+        ) AS page"
+    )
+}
+
+/// What a job is found under if it has the tag. An empty value stands for any.
+pub fn tag_hash(key: &str, value: &str) -> Uuid {
+    digest(&[json(&(key, value)).as_bytes()])
+}
 
 /// Which jobs to list. Whatever is `None` allows anything.
 #[derive(Clone, Debug)]
@@ -63,8 +68,10 @@ pub struct Selection {
     pub user: Option<UserName>,
     pub site: Option<SiteName>,
     pub name_prefix: Option<String>,
-    /// Texts that the job's JSON must all hold. No index helps with these.
-    pub spec_holds: Vec<String>,
+    /// It must have all of these, from [`tag_hash`].
+    pub tags: Option<Vec<Uuid>>,
+    /// It must have ended for one of these.
+    pub reasons: Option<&'static [Reason]>,
     pub before: Option<JobId>,
     pub limit: u32,
 }
@@ -83,6 +90,7 @@ async fn is_common(db: &mut Connection, prefix: &str) -> Stored<bool> {
 }
 
 async fn run(db: &mut Connection, sql: &str, selection: &Selection) -> Stored<Vec<Found>> {
+    let opening = |reason| format!(r#"{{"reason":{}"#, json(reason));
     Ok(diesel::sql_query(sql)
         .bind::<Array<Text>, _>(selection.states.iter().map(<&str>::from).collect::<Vec<_>>())
         .bind::<sql_types::Uuid, _>(selection.before.map_or(Uuid::max(), |id| id.0))
@@ -91,22 +99,26 @@ async fn run(db: &mut Connection, sql: &str, selection: &Selection) -> Stored<Ve
         .bind::<Nullable<Text>, _>(selection.user.as_ref().map(UserName::as_str))
         .bind::<Nullable<Text>, _>(selection.site.as_ref().map(SiteName::as_str))
         .bind::<Nullable<Text>, _>(selection.name_prefix.as_deref())
-        .bind::<Array<Text>, _>(&selection.spec_holds)
+        .bind::<Nullable<Array<sql_types::Uuid>>, _>(&selection.tags)
+        .bind::<Nullable<Array<Text>>, _>(selection.reasons.map(|reasons| Vec::from_iter(reasons.iter().map(opening))))
         .load(db)
         .await?)
 }
 
 /// A page and one job more, if there are that many.
 async fn find(db: &mut Connection, selection: &Selection) -> Stored<Vec<Found>> {
-    let Some(prefix) = selection.name_prefix.as_ref().filter(|_| selection.spec_holds.is_empty()) else {
+    if selection.name_prefix.is_none() && selection.tags.is_none() {
         return run(db, PAGE, selection).await;
-    };
-    let newest = run(db, PAGE_OF_NEWEST, selection).await?;
+    }
+    let newest = run(db, &page_among(NEWEST), selection).await?;
     if newest.len() > selection.limit as usize {
         return Ok(newest);
     }
-    let sql = if is_common(db, prefix).await? { PAGE } else { PAGE_BY_NAME };
-    run(db, sql, selection).await
+    let sql = match &selection.name_prefix {
+        Some(prefix) if selection.tags.is_none() && is_common(db, prefix).await? => PAGE.into(),
+        _ => page_among(if selection.tags.is_some() { TAGGED } else { NAMED }),
+    };
+    run(db, &sql, selection).await
 }
 
 /// One page, and the `before` of the next if there is one.

@@ -14,6 +14,7 @@ use gridmoot_platform::database::{json, statement};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::listing::tag_hash;
 use super::schema::jobs;
 use super::{Connection, Stored};
 
@@ -85,9 +86,10 @@ pub(super) async fn insert(db: &mut Connection, jobs: &[Arc<NewJob>]) -> Stored<
     let over_nodes = |job: &NewJob, each: u32| i64::from(each) * i64::from(job.spec.resources.nodes);
     statement(
         "INSERT INTO jobs (id, submitted_at, cpus, gpus, vo, user_name, name, idempotency_key, traceparent, spec,
-                           state, elements)
+                           state, elements, tags)
          SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5),
-                unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11), unnest($12)",
+                unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11), unnest($12),
+                unnest($13)::uuid[]",
     )
     .bind::<Array<sql_types::Uuid>>(column(jobs, |job| job.id.0))
     .bind::<Array<Timestamptz>>(column(jobs, |job| job.submitted_at))
@@ -101,9 +103,16 @@ pub(super) async fn insert(db: &mut Connection, jobs: &[Arc<NewJob>]) -> Stored<
     .bind::<Array<Text>>(column(jobs, |job| json(&job.spec)))
     .bind::<Array<Text>>(column(jobs, |job| <&str>::from(job.state())))
     .bind::<Array<Nullable<Text>>>(column(jobs, |job| job.spec.elements().as_ref().map(json)))
+    .bind::<Array<Nullable<Text>>>(column(jobs, |job| tag_hashes(&job.spec)))
     .execute(db)
     .await?;
     Ok(())
+}
+
+/// As an array's text, since PostgreSQL has no array of arrays of different lengths.
+fn tag_hashes(spec: &JobSpec) -> Option<String> {
+    let hashes = spec.tags.iter().flat_map(|(key, value)| [tag_hash(key, ""), tag_hash(key, value)]);
+    (!spec.tags.is_empty()).then(|| format!("{{{}}}", Vec::from_iter(hashes.map(|hash| hash.to_string())).join(",")))
 }
 
 /// The jobs that have one of `keys` or one of `ids`, each after its key.

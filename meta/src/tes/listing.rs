@@ -77,24 +77,17 @@ pub async fn page(
     }
     let before = query.page_token.map(|token| token.parse()).transpose();
     let before = before.map_err(|_| FieldError::new("page_token", "must be the next_page_token of an earlier page"))?;
-    // The database finds the jobs that hold a tag's text anywhere, and `matches` those that hold it as a tag.
-    let as_stored =
-        |(key, value): &(String, String)| json(key) + ":" + &if value.is_empty() { "\"".into() } else { json(value) };
-    let matches = |job: &Job| {
-        query.state.is_none_or(|state| state == view::state(job))
-            && tags
-                .iter()
-                .all(|(key, value)| job.spec.tags.get(key).is_some_and(|has| value.is_empty() || has == value))
-    };
+    let matches = |job: &Job| query.state.is_none_or(|state| state == view::state(job));
     let mut selection = Selection {
         states: native_states(query.state).to_vec(),
         vo: vo.cloned(),
         user: None,
         site: None,
         name_prefix: query.name_prefix,
-        spec_holds: tags.iter().map(as_stored).collect(),
+        tags: (!tags.is_empty()).then(|| tags.iter().map(|(key, value)| listing::tag_hash(key, value)).collect()),
+        reasons: (query.state == Some(State::SystemError)).then_some(view::SYSTEM_ERRORS),
         before,
-        limit: (limit + 1).max(if tags.is_empty() && query.state.is_none() { 0 } else { DEFAULT_PAGE_SIZE }),
+        limit: (limit + 1).max(if query.state == Some(State::ExecutorError) { DEFAULT_PAGE_SIZE } else { 0 }),
     };
     let (mut tasks, mut bytes) = (Vec::new(), 0);
     loop {

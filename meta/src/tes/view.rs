@@ -15,6 +15,8 @@ use crate::store::{Connection, Stored, logs, results};
 
 /// Of each log, shared among the executors.
 const TAIL_BYTES: u64 = 64 << 10;
+/// The failures that are no executor's own.
+pub const SYSTEM_ERRORS: &[Reason] = &[Reason::StagingFailed, Reason::Lost, Reason::Unschedulable];
 
 pub fn state(job: &Job) -> State {
     match (job.state, job.reason) {
@@ -22,7 +24,7 @@ pub fn state(job: &Job) -> State {
         (JobState::Running, _) => State::Running,
         (JobState::Succeeded, _) => State::Complete,
         (JobState::Cancelled, _) => State::Canceled,
-        (JobState::Failed, Some(Reason::StagingFailed | Reason::Lost | Reason::Unschedulable)) => State::SystemError,
+        (JobState::Failed, Some(reason)) if SYSTEM_ERRORS.contains(&reason) => State::SystemError,
         (JobState::Failed, _) => State::ExecutorError,
     }
 }

@@ -29,7 +29,7 @@ async fn repeated_calls_and_lost_answers_change_nothing() {
 
     grid.restart().await;
     assert_eq!(site.client.sync(&stale).await.unwrap().orders, []);
-    site.report(first.attempt, ended(Ending::Exited { code: 0 }));
+    site.report(first.attempt, ended(Ending::SUCCESS));
     site.sync().await;
     assert_eq!(grid.member.job(id).await.unwrap().state, JobState::Running);
     site.finish(second, 1).await;

@@ -51,6 +51,8 @@ CREATE TABLE jobs (
     -- A hash of the VO, the user and the key that they sent.
     idempotency_key  uuid,
     traceparent      text,
+    -- A hash of each tag's key, and of each with its value.
+    tags             uuid[],
     ending           text, -- JSON
     usage            text, -- JSON
     spec             text NOT NULL -- JSON
@@ -60,6 +62,7 @@ CREATE INDEX jobs_by_vo ON jobs (vo, state, id) INCLUDE (name);
 CREATE INDEX jobs_by_user ON jobs (vo, user_name, state, id) INCLUDE (name, site);
 CREATE INDEX jobs_by_site ON jobs (vo, site, state, id) INCLUDE (name) WHERE site IS NOT NULL;
 CREATE INDEX jobs_by_name ON jobs (name) INCLUDE (id, state, vo, user_name, site) WHERE name IS NOT NULL;
+CREATE INDEX jobs_by_tag ON jobs USING gin (tags) WHERE tags IS NOT NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobs (idempotency_key) WHERE idempotency_key IS NOT NULL;
 
 CREATE TABLE attempts (

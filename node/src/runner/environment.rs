@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use gridmoot_api::id::AttemptId;
+use tokio::runtime::Runtime;
 
 use crate::account::CLEAN_PATH;
 use crate::spool::{Part, Spool, Ticket};
@@ -20,7 +21,13 @@ const PROLOGUE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Runs its first argument with all output on standard error, then prints the environment that is left.
 const PROLOGUE_SHELL: &str = r#"set -e; eval "$1" >&2; exec /usr/bin/env -0"#;
 
-pub async fn build(ticket: &Ticket, spool: &Spool, attempt: AttemptId, folder: &Path) -> anyhow::Result<Environment> {
+pub fn build(
+    runtime: &Runtime,
+    ticket: &Ticket,
+    spool: &Spool,
+    attempt: AttemptId,
+    folder: &Path,
+) -> anyhow::Result<Environment> {
     let mut environment: Environment = std::env::vars_os().collect();
     let resources = ticket.spec.resources;
     let ours: [(&str, OsString); 11] = [
@@ -38,7 +45,7 @@ pub async fn build(ticket: &Ticket, spool: &Spool, attempt: AttemptId, folder: &
     ];
     environment.extend(ours.map(|(name, value)| (name.into(), value)));
     if let Some(prologue) = &ticket.prologue {
-        environment = after_prologue(prologue, &environment).await?;
+        environment = runtime.block_on(after_prologue(prologue, &environment))?;
     }
     environment.extend(ticket.spec.env.iter().map(|(name, value)| (name.into(), value.into())));
     environment

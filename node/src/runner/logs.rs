@@ -1,54 +1,43 @@
-//! Copies a job's output from its pipes to the spool, up to the log limit.
+//! A job's logs in the spool, up to the log limit.
 
 use std::io::{self, Write};
 
 use gridmoot_api::ending::Ending;
 use gridmoot_api::id::AttemptId;
-use gridmoot_api::job::LogStream;
 use gridmoot_api::limits::LOG_BYTES;
-use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::spool::{PatientFile, Spool};
-
-const PIPE_BYTES: usize = 64 * 1024;
+use crate::spool::{Part, PatientFile, Spool};
 
 /// One log of a job, over all of its steps.
-#[derive(Default)]
-pub struct Log {
+pub struct Log<'a> {
+    spool: &'a Spool,
+    attempt: AttemptId,
+    part: Part,
     /// Many jobs print nothing, and then cost no file.
     file: Option<PatientFile>,
     length: u64,
 }
 
-impl Log {
+impl<'a> Log<'a> {
+    /// Of standard output and standard error.
+    pub fn pair(spool: &'a Spool, attempt: AttemptId) -> [Self; 2] {
+        [Part::Stdout, Part::Stderr].map(|part| Self { spool, attempt, part, file: None, length: 0 })
+    }
+
     pub fn length(&self) -> u64 {
         self.length
     }
-}
 
-/// Copies until every writer has closed the pipe, if there is one. The error is the reason to stop the job.
-pub async fn copy(
-    pipe: Option<impl AsyncRead + Unpin>,
-    Log { file, length }: &mut Log,
-    spool: &Spool,
-    attempt: AttemptId,
-    stream: LogStream,
-) -> Result<(), Ending> {
-    let lost = |error: io::Error| Ending::Lost { message: format!("cannot keep the job's output: {error}") };
-    let Some(mut pipe) = pipe else { return Ok(()) };
-    let mut buffer = Vec::with_capacity(PIPE_BYTES);
-    while pipe.read_buf(&mut buffer).await.map_err(lost)? > 0 {
-        let file = match &mut *file {
+    /// The error is the reason to stop the job.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<(), Ending> {
+        let lost = |error: io::Error| Ending::Lost { message: format!("cannot keep the job's output: {error}") };
+        let file = match &mut self.file {
             Some(file) => file,
-            None => file.insert(spool.create_patiently(attempt, stream.into()).map_err(lost)?),
+            none => none.insert(self.spool.create_patiently(self.attempt, self.part).map_err(lost)?),
         };
-        let kept = buffer.len().min((LOG_BYTES - *length) as usize);
-        file.write_all(&buffer[..kept]).map_err(lost)?;
-        *length += kept as u64;
-        if kept < buffer.len() {
-            return Err(Ending::LogLimit);
-        }
-        buffer.clear();
+        let kept = bytes.len().min((LOG_BYTES - self.length) as usize);
+        self.length += kept as u64;
+        file.write_all(&bytes[..kept]).map_err(lost)?;
+        if kept < bytes.len() { Err(Ending::LogLimit) } else { Ok(()) }
     }
-    Ok(())
 }

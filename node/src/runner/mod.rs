@@ -3,14 +3,18 @@
 //!
 //! A runner adopts every orphan below it, so it has one job at a time. Under a batch system it runs one attempt.
 //! Under an executor it runs one after another, which saves starting this program for each.
+//! It blocks, as an async runtime cost a short job more than its command did. Only transfers and helpers use one.
 
 mod environment;
 mod logs;
+mod signals;
+mod spawn;
 mod steps;
 mod supervise;
+mod tree;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
@@ -19,11 +23,12 @@ use chrono::Utc;
 use gridmoot_api::ending::Ending;
 use gridmoot_api::id::AttemptId;
 use nix::sys::prctl;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::runtime::Runtime;
 
 pub(crate) use self::environment::Environment;
+use self::logs::Log;
+use self::signals::Signals;
 use self::steps::Course;
-use self::supervise::Supervisor;
 use crate::account::Account;
 use crate::spool::{ExitRecord, JobFolder, Part, Spool};
 
@@ -32,7 +37,7 @@ pub(crate) const PROCESS_NAME: &std::ffi::CStr = c"gm-runner";
 
 /// Runs one attempt. How the job fared is in the exit record alone: batch systems give some exit codes a meaning.
 pub fn run_one(spool: &Spool, attempt: AttemptId) -> anyhow::Result<()> {
-    runtime()?.block_on(async { run(&mut Supervisor::new()?, spool, attempt, &mut None, Durability::Synced).await })
+    Runner::new(spool, Durability::Synced)?.run(attempt)
 }
 
 /// Becomes `account`, then runs each attempt named on the socket that is standard input, and answers with an empty
@@ -46,31 +51,23 @@ pub fn serve(spool: &Spool, account: Option<&str>) -> anyhow::Result<()> {
         Account::named(name)?.assume()?;
     }
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    socket.set_nonblocking(true)?;
-    runtime()?.block_on(async {
-        let (mut supervisor, mut folder) = (Supervisor::new()?, None);
-        let mut lines = BufReader::new(tokio::net::UnixStream::from_std(socket)?).lines();
-        while !supervisor.was_told_to_stop() {
-            let tag = tokio::select! {
-                line = lines.next_line() => line?,
-                () = supervisor.told_to_stop() => None,
-            };
-            let Some(attempt) = tag.map(|tag| tag.parse()).transpose()? else { break };
-            if let Err(error) = run(&mut supervisor, spool, attempt, &mut folder, Durability::Cached).await {
-                writeln!(spool.create(attempt, Part::Notes)?, "{error:#}")?;
-                return Err(error);
-            }
-            std::env::set_current_dir("/")?;
-            if !supervisor.was_told_to_stop() {
-                lines.get_mut().write_all(b"\n").await?;
-            }
+    let (mut runner, mut tags) = (Runner::new(spool, Durability::Cached)?, BufReader::new(&socket).lines());
+    while !runner.signals.told_to_stop() {
+        if runner.signals.wait([Some(socket.as_fd()), None], None)?[0].is_empty() {
+            continue;
         }
-        Ok(())
-    })
-}
-
-fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+        let Some(tag) = tags.next().transpose()? else { break };
+        let attempt = tag.parse()?;
+        if let Err(error) = runner.run(attempt) {
+            writeln!(spool.create(attempt, Part::Notes)?, "{error:#}")?;
+            return Err(error);
+        }
+        std::env::set_current_dir("/")?;
+        if !runner.signals.told_to_stop() {
+            (&socket).write_all(b"\n")?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether the start marker is on the disk before the command starts.
@@ -81,34 +78,47 @@ enum Durability {
     Cached,
 }
 
-async fn run(
-    supervisor: &mut Supervisor,
-    spool: &Spool,
-    attempt: AttemptId,
-    folder: &mut Option<JobFolder>,
+struct Runner<'a> {
+    spool: &'a Spool,
     durability: Durability,
-) -> anyhow::Result<()> {
-    anyhow::ensure!(!nix::unistd::geteuid().is_root(), "jobs never run as root");
-    let unread = || format!("cannot read the ticket in {}", spool.control().display());
-    let Some((ticket, file)) = spool.read_ticket(attempt).with_context(unread)? else { return Ok(()) };
+    signals: Signals,
+    runtime: Runtime,
+    /// The last job's, if the next may have it.
+    folder: Option<JobFolder>,
+}
 
-    // Whatever can fail through the site's fault comes before the marker, so that the job may still go elsewhere.
-    let unmade = || format!("cannot make the job's folder {}", spool.job_folder(attempt).display());
-    let made = JobFolder::make(spool, attempt, folder.take()).with_context(unmade)?;
-    let folder = &folder.insert(made).path;
-    std::env::set_current_dir(folder).with_context(unmade)?;
-    let environment = environment::build(&ticket, spool, attempt, folder).await?;
-    let Some(marker) = file.take().context("cannot make the start marker")? else { return Ok(()) };
-    if durability == Durability::Synced {
-        // Some file systems cannot sync a folder; theirs are the ones that rename synchronously.
-        let _ = fs::File::open(spool.control()).and_then(|control| control.sync_all());
+impl<'a> Runner<'a> {
+    fn new(spool: &'a Spool, durability: Durability) -> anyhow::Result<Self> {
+        prctl::set_child_subreaper(true)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { spool, durability, signals: Signals::catch()?, runtime, folder: None })
     }
 
-    let started_at = Utc::now();
-    let (ending, usage) = Course { supervisor, spool, attempt, ticket: &ticket, environment }
-        .run()
-        .await
-        .unwrap_or_else(|error| (Ending::Lost { message: format!("the runner failed: {error}") }, Default::default()));
-    let record = ExitRecord { seal: ticket.seal, started_at, ended_at: Utc::now(), ending, usage };
-    marker.record(&record).context("cannot write the exit record")
+    fn run(&mut self, attempt: AttemptId) -> anyhow::Result<()> {
+        anyhow::ensure!(!nix::unistd::geteuid().is_root(), "jobs never run as root");
+        let (spool, signals, runtime) = (self.spool, &self.signals, &self.runtime);
+        let unread = || format!("cannot read the ticket in {}", spool.control().display());
+        let Some((ticket, file)) = spool.read_ticket(attempt).with_context(unread)? else { return Ok(()) };
+
+        // Whatever can fail through the site's fault comes before the marker, so that the job may still go elsewhere.
+        let unmade = || format!("cannot make the job's folder {}", spool.job_folder(attempt).display());
+        let folder = JobFolder::make(spool, attempt, self.folder.take()).with_context(unmade)?;
+        std::env::set_current_dir(&folder.path).with_context(unmade)?;
+        let environment = environment::build(runtime, &ticket, spool, attempt, &folder.path)?;
+        // Commands that a job launches on its other nodes come back to its folder there.
+        self.folder = (ticket.spec.resources.nodes == 1).then_some(folder);
+        let Some(marker) = file.take().context("cannot make the start marker")? else { return Ok(()) };
+        if self.durability == Durability::Synced {
+            // Some file systems cannot sync a folder; theirs are the ones that rename synchronously.
+            let _ = fs::File::open(spool.control()).and_then(|control| control.sync_all());
+        }
+
+        let (started_at, mut logs) = (Utc::now(), Log::pair(spool, attempt));
+        let failed = |error| (Ending::Lost { message: format!("the runner failed: {error}") }, Default::default());
+        let course = Course { signals, runtime, spool, attempt, ticket: &ticket, environment };
+        let (ending, usage) = course.run(&mut logs).unwrap_or_else(failed);
+        let is_silent = logs.iter().all(|log| log.length() == 0);
+        let record = ExitRecord { seal: ticket.seal, started_at, ended_at: Utc::now(), ending, usage, is_silent };
+        marker.record(&record).context("cannot write the exit record")
+    }
 }

@@ -11,22 +11,24 @@ use gridmoot_api::files::transfer::Transferred;
 use gridmoot_api::files::{Results, StepRecord};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::spec::Step;
-use tokio::time::{sleep, timeout};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
 
 use super::Environment;
 use super::logs::Log;
-use super::supervise::{Job, Supervisor};
+use super::signals::Signals;
+use super::supervise::Job;
 use crate::image::{ImageStep, Launch};
 use crate::spool::{Part, Spool, Ticket, open_plain};
 use crate::staging::{self, Layout, Stager};
 
-const SUCCESS: Ending = Ending::Exited { code: 0 };
 const LOOK_FOR_CANCEL_EVERY: Duration = Duration::from_millis(200);
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An attempt whose ticket has been taken.
 pub struct Course<'a> {
-    pub supervisor: &'a mut Supervisor,
+    pub signals: &'a Signals,
+    pub runtime: &'a Runtime,
     pub spool: &'a Spool,
     pub attempt: AttemptId,
     pub ticket: &'a Ticket,
@@ -34,26 +36,24 @@ pub struct Course<'a> {
 }
 
 impl Course<'_> {
-    pub async fn run(mut self) -> io::Result<(Ending, Usage)> {
+    pub fn run(&self, logs: &mut [Log; 2]) -> io::Result<(Ending, Usage)> {
         let Ticket { spec, permits, .. } = self.ticket;
         if spec.is_plain() && spec.inputs.is_empty() && spec.outputs.is_empty() && spec.volumes.is_empty() {
-            let (spool, attempt, environment) = (self.spool, self.attempt, self.environment);
-            let job = Job::new(spool, attempt, &spec.command, environment, spec.resources);
-            return self.supervisor.run(job, &mut Default::default()).await;
+            return self.job(&spec.command, &self.environment).run(Default::default(), logs);
         }
         let layout = Layout::new(&self.spool.job_folder(self.attempt), spec)?;
         let mut stager = Stager::new((self.spool, self.attempt), spec, permits, &layout, &self.environment);
         let (mut usage, mut results) = (Usage::default(), Results::default());
-        let mut ending = match self.attend(stager.stage_in()).await {
-            Ok(()) => self.run_steps(&layout, &mut usage, &mut results.steps).await?,
+        let mut ending = match self.attend(stager.stage_in()) {
+            Ok(()) => self.run_steps(&layout, &mut usage, &mut results.steps, logs)?,
             Err(ending) => ending,
         };
         if staging::has_outbox(spec) {
             stager.open_outbox()?;
             if !results.steps.is_empty() && !matches!(ending, Ending::Cancelled | Ending::Lost { .. }) {
-                let collected = self.attend(stager.stage_out(ending == SUCCESS, &mut results.files)).await;
+                let collected = self.attend(stager.stage_out(ending == Ending::SUCCESS, &mut results.files));
                 // A failed command explains its missing outputs.
-                ending = collected.err().filter(|_| ending == SUCCESS).unwrap_or(ending);
+                ending = collected.err().filter(|_| ending == Ending::SUCCESS).unwrap_or(ending);
             }
             results.steps.retain(|_| !spec.is_plain());
             stager.close_outbox(&results)?;
@@ -61,24 +61,21 @@ impl Course<'_> {
         Ok((ending, Usage { staged_bytes: stager.moved_bytes, staging_s: stager.seconds, ..usage }))
     }
 
-    fn is_cancelled(&self) -> bool {
-        self.spool.file(self.attempt, Part::Cancel).symlink_metadata().is_ok()
+    fn job<'a>(&'a self, command: &'a [String], environment: &'a Environment) -> Job<'a> {
+        let Self { signals, spool, attempt, ticket, .. } = *self;
+        Job { signals, spool, attempt, command, environment, resources: ticket.spec.resources, spent: Duration::ZERO }
     }
 
     /// Lets a transfer run until it ends, takes too long, or the job is stopped.
-    async fn attend(&mut self, transfer: impl Future<Output = Transferred<()>>) -> Result<(), Ending> {
+    fn attend(&self, transfer: impl Future<Output = Transferred<()>>) -> Result<(), Ending> {
         let allowance = staging::allowance(&self.ticket.spec);
         let (mut transfer, start) = (std::pin::pin!(transfer), Instant::now());
         loop {
-            tokio::select! {
-                biased;
-                outcome = &mut transfer => return outcome.map_err(|error| Ending::StagingFailed { message: error.cause }),
-                () = self.supervisor.told_to_stop() => {}
-                () = sleep(LOOK_FOR_CANCEL_EVERY) => {}
-            }
-            if self.is_cancelled() {
+            if let Ok(outcome) = self.runtime.block_on(async { timeout(LOOK_FOR_CANCEL_EVERY, &mut transfer).await }) {
+                return outcome.map_err(|error| Ending::StagingFailed { message: error.cause });
+            } else if self.spool.is_cancelled(self.attempt) {
                 return Err(Ending::Cancelled);
-            } else if self.supervisor.was_told_to_stop() {
+            } else if self.signals.told_to_stop() {
                 return Err(Ending::Lost { message: "the site stopped it while its files were being moved".into() });
             } else if start.elapsed() > allowance {
                 return Err(Ending::StagingFailed { message: format!("it took over {} s", allowance.as_secs()) });
@@ -86,25 +83,23 @@ impl Course<'_> {
         }
     }
 
-    async fn run_steps(
-        &mut self,
+    fn run_steps(
+        &self,
         layout: &Layout,
         total: &mut Usage,
         records: &mut Vec<StepRecord>,
+        logs: &mut [Log; 2],
     ) -> io::Result<Ending> {
-        let mut logs = <[Log; 2]>::default();
         for step in self.ticket.spec.all_steps() {
-            if self.is_cancelled() {
+            if self.spool.is_cancelled(self.attempt) {
                 return Ok(Ending::Cancelled);
             }
             let started_at = Utc::now();
             let (ending, usage) = match self.prepare(&step, records.len(), layout) {
-                Ok((launch, streams)) => self.run_step(launch, streams, total.wall_s, &mut logs).await?,
+                Ok((launch, streams)) => self.run_step(launch, streams, total.wall_s, logs)?,
                 Err(error) => (Ending::StartFailed { message: error.to_string() }, Usage::default()),
             };
-            total.wall_s += usage.wall_s;
-            total.cpu_s += usage.cpu_s;
-            total.max_memory_mb = total.max_memory_mb.max(usage.max_memory_mb);
+            *total = Usage { wall_s: total.wall_s + usage.wall_s, ..total.with_processes_of(usage) };
             let (exit_code, is_own_failure) = match ending {
                 Ending::Exited { code } => (code, true),
                 Ending::Signal { signal } => (128 + signal, true),
@@ -115,11 +110,11 @@ impl Course<'_> {
                 self.ticket.permits.images.as_ref().filter(|_| step.image.is_some()).map(|images| images.engine);
             let [stdout_end, stderr_end] = logs.each_ref().map(Log::length);
             records.push(StepRecord { started_at, ended_at: Utc::now(), exit_code, engine, stdout_end, stderr_end });
-            if ending != SUCCESS && !(step.ignore_error && is_own_failure) {
+            if ending != Ending::SUCCESS && !(step.ignore_error && is_own_failure) {
                 return Ok(ending);
             }
         }
-        Ok(SUCCESS)
+        Ok(Ending::SUCCESS)
     }
 
     fn prepare(&self, step: &Step, number: usize, layout: &Layout) -> io::Result<(Launch, [Option<File>; 3])> {
@@ -139,20 +134,20 @@ impl Course<'_> {
         ))
     }
 
-    async fn run_step(
-        &mut self,
+    fn run_step(
+        &self,
         Launch { command, environment, clean_up }: Launch,
         streams: [Option<File>; 3],
         spent_s: f64,
         logs: &mut [Log; 2],
     ) -> io::Result<(Ending, Usage)> {
-        let job = Job::new(self.spool, self.attempt, &command, environment.clone(), self.ticket.spec.resources);
-        let (ending, usage) =
-            self.supervisor.run(Job { streams, spent: Duration::from_secs_f64(spent_s), ..job }, logs).await?;
+        let job = Job { spent: Duration::from_secs_f64(spent_s), ..self.job(&command, &environment) };
+        let (ending, usage) = job.run(streams, logs)?;
         if let Some([program, arguments @ ..]) = clean_up.as_deref().filter(|_| ending.exit_code().is_none()) {
             let mut command = tokio::process::Command::new(program);
             command.args(arguments).env_clear().envs(environment).kill_on_drop(true);
-            let _ = timeout(CLEAN_UP_TIMEOUT, command.stdin(Stdio::null()).output()).await;
+            let _ =
+                self.runtime.block_on(async { timeout(CLEAN_UP_TIMEOUT, command.stdin(Stdio::null()).output()).await });
         }
         Ok((ending, usage))
     }

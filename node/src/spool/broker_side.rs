@@ -229,7 +229,8 @@ mod tests {
         let (_folder, place) = issued();
         let (started_at, ended_at, usage) = Default::default();
         let ending = Ending::Lost { message: "a\0b".into() };
-        let json = serde_json::to_vec(&ExitRecord { seal: SEAL, started_at, ended_at, ending, usage }).unwrap();
+        let json = serde_json::to_vec(&ExitRecord { seal: SEAL, started_at, ended_at, ending, usage, is_silent: true })
+            .unwrap();
         place.account.with_file_access(|| place.spool.create(ATTEMPT, Part::Exit)?.write_all(&json)).unwrap();
         assert_eq!(place.exit_record(ATTEMPT, Uuid::nil()), None);
         assert_eq!(place.exit_record(ATTEMPT, SEAL).unwrap().ending, Ending::Lost { message: "a b".into() });

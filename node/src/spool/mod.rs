@@ -105,6 +105,10 @@ impl Spool {
         Some((tag.parse().ok()?, part.parse().ok()?))
     }
 
+    pub(crate) fn is_cancelled(&self, attempt: AttemptId) -> bool {
+        self.file(attempt, Part::Cancel).symlink_metadata().is_ok()
+    }
+
     /// Takes the ticket by renaming it to `part`. False if it was gone already.
     pub(crate) fn take_ticket(&self, attempt: AttemptId, part: Part) -> io::Result<bool> {
         match std::fs::rename(self.file(attempt, Part::Ticket), self.file(attempt, part)) {

@@ -33,6 +33,8 @@ pub struct ExitRecord {
     pub ended_at: Timestamp,
     pub ending: Ending,
     pub usage: Usage,
+    /// It printed nothing, so there are no logs to look for.
+    pub is_silent: bool,
 }
 
 impl ExitRecord {

@@ -45,6 +45,6 @@ impl Workplace {
     }
 
     pub fn is_cancelled(&self, attempt: AttemptId) -> bool {
-        self.account.with_file_access(|| self.spool.file(attempt, Part::Cancel).symlink_metadata().is_ok())
+        self.account.with_file_access(|| self.spool.is_cancelled(attempt))
     }
 }

@@ -182,7 +182,7 @@ impl Array {
 
     fn ending(&self) -> Option<Ending> {
         match self.tally.state(self.cancel_requested) {
-            JobState::Succeeded => Some(Ending::Exited { code: 0 }),
+            JobState::Succeeded => Some(Ending::SUCCESS),
             JobState::Failed => Some(Ending::ElementsFailed { failed: self.tally.failed, of: self.tally.total() }),
             JobState::Cancelled => Some(Ending::Cancelled),
             _ => None,

@@ -164,7 +164,7 @@ impl MetaCore {
         self.note_end(now, id, &closed, at, &ending, usage);
         let Some(entry) = self.jobs.get_mut(&id) else { return };
         let (attempt, site) = (entry.attempt_id(), self.sites[closed.site].name.clone());
-        let failed = !matches!(ending, Ending::Exited { code: 0 } | Ending::Cancelled);
+        let failed = !matches!(ending, Ending::SUCCESS | Ending::Cancelled);
         if failed && !entry.cancelling && entry.retries_used < entry.job.retries {
             entry.retries_used += 1;
             entry.setbacks.get_or_insert_default().last = Some(closed.site);

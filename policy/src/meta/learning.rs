@@ -105,7 +105,7 @@ impl MetaCore {
         let mut speed = 1.0;
         if let Some(site) = self.site_places.get(site).map(|&site| &mut self.sites[site]) {
             site.note_run(ended, run, matches!(ending, Ending::Lost { .. }));
-            site.proven |= *ending == Ending::Exited { code: 0 };
+            site.proven |= *ending == Ending::SUCCESS;
             let able =
                 site.view.iter().flat_map(|view| &view.clusters).find(|it| fit::could_run(&it.shape, job).is_ok());
             speed = able.map_or(1.0, |cluster| fit::speed(&cluster.shape, job));
@@ -159,10 +159,10 @@ impl MetaCore {
         } else {
             self.predictor.stopped(&query);
         }
-        match ending {
+        match *ending {
             Ending::Cancelled => {}
             Ending::Lost { .. } => self.strike(now, closed.site),
-            Ending::Exited { code: 0 } => {
+            Ending::SUCCESS => {
                 if wall_s <= QUICK_RUN_S {
                     site.quick_ends.count(now);
                 }
@@ -224,6 +224,11 @@ impl MetaCore {
     }
 
     fn note_mishap(&mut self, now: Time, site: usize, user: usize) {
+        // A site that is avoided for losing jobs has seen this one through.
+        if self.sites[site].backoff.is_tripped() && self.sites[site].accusers.len() < ACCUSERS {
+            self.sites[site].backoff = Backoff::default();
+            self.changed.push(site);
+        }
         let mishaps = &mut self.shares.users[user].mishaps;
         let place = mishaps.iter().position(|(at, _)| *at == site).unwrap_or_else(|| {
             mishaps.push((site, Backoff::default()));

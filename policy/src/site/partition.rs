@@ -76,7 +76,8 @@ impl Partition {
 
     /// Puts an attempt at the end of the batch system's queue. With `on_nodes` it is about to start.
     pub fn enqueue(&mut self, attempt: AttemptId, job: &Job, on_nodes: bool) {
-        let entry = Queued { attempt: Some(attempt), cpus: cpus(job), walltime_s: self.limit(job), expected_start: None };
+        let entry =
+            Queued { attempt: Some(attempt), cpus: cpus(job), walltime_s: self.limit(job), expected_start: None };
         self.cluster.queued.push(entry);
         if let Some(plan) = &mut self.plan {
             plan.enqueue(entry.cpus.into(), entry.walltime_s);

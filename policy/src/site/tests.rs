@@ -60,7 +60,7 @@ fn a_stale_snapshot_is_corrected_by_what_the_broker_knows() {
     }
     core.handle(0, SiteEvent::Started { attempt: attempt(1), at: 0 });
     core.handle(0, SiteEvent::Started { attempt: attempt(2), at: 0 });
-    core.handle(0, SiteEvent::Ended { attempt: attempt(1), at: 0, ending: Ending::Exited { code: 0 } });
+    core.handle(0, SiteEvent::Ended { attempt: attempt(1), at: 0, ending: Ending::SUCCESS });
     let running = vec![Running { attempt: Some(attempt(1)), cpus: 1, ends_by: 3600 }];
     let queued = vec![Queued { attempt: Some(attempt(2)), cpus: 2, walltime_s: 3600, expected_start: None }];
     for _ in 0..2 {
@@ -145,7 +145,7 @@ fn the_grid_queue_learns_from_a_users_run_and_only_for_that_user() {
     for (number, owner) in [(4, "a/bob"), (5, "a/ada")] {
         assert_eq!(submitted(&offer(&mut core, job(number, owner, 4), false)), []);
     }
-    core.handle(30, SiteEvent::Ended { attempt: attempt(1), at: 30, ending: Ending::Exited { code: 0 } });
+    core.handle(30, SiteEvent::Ended { attempt: attempt(1), at: 30, ending: Ending::SUCCESS });
     assert_eq!(submitted(&core.poll_actions(30)), [(5, "main")]);
 }
 

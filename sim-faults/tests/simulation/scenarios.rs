@@ -24,7 +24,7 @@ fn long_job(faults: &[(u64, Machine, Fault)]) -> Plan {
 fn assert_runs_once_to_its_end(plan: Plan) {
     let outcome = run(plan);
     assert_eq!(outcome.violation, None);
-    assert_eq!(Vec::from_iter(outcome.runs.into_iter().map(|run| run.ending)), [Some(Ending::Exited { code: 0 })]);
+    assert_eq!(Vec::from_iter(outcome.runs.into_iter().map(|run| run.ending)), [Some(Ending::SUCCESS)]);
 }
 
 #[test]

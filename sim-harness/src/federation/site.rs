@@ -96,13 +96,7 @@ impl<'a> SimSite<'a> {
     pub fn step(&mut self, now: Time, ledger: &mut Ledger) {
         while let Some(entry) = self.running.first_entry().filter(|entry| entry.key().0 <= now) {
             let ((_, tag), (batch, start, lost)) = entry.remove_entry();
-            self.end(
-                now,
-                tag,
-                (batch, start),
-                if lost { lost_to("a node failed") } else { Ending::Exited { code: 0 } },
-                ledger,
-            );
+            self.end(now, tag, (batch, start), if lost { lost_to("a node failed") } else { Ending::SUCCESS }, ledger);
         }
         if self.turn.is_some_and(|turn| turn <= now) {
             self.pass_turn(now, ledger);
@@ -226,7 +220,7 @@ impl<'a> SimSite<'a> {
         self.batches[batch].queue.remove(&tag);
         self.batches[batch].stirred = true;
         self.note_change(tag, batch);
-        if ending == (Ending::Exited { code: 0 }) {
+        if ending == Ending::SUCCESS {
             ledger.ran(tag, self.place, start, now - start);
         } else if tag.number == 0 {
             return self.batches[batch].submit(now, tag, job);

@@ -143,7 +143,7 @@ impl<'a> Site<'a> {
     }
 
     pub async fn succeeds(&self, attempt: AttemptId) {
-        assert_eq!(self.end(attempt).await.0, Ending::Exited { code: 0 }, "{}", self.log(attempt, LogStream::Stderr));
+        assert_eq!(self.end(attempt).await.0, Ending::SUCCESS, "{}", self.log(attempt, LogStream::Stderr));
     }
 
     pub fn log(&self, attempt: AttemptId, stream: LogStream) -> String {

@@ -37,7 +37,14 @@ fn past_usage_counts_and_fades() {
     for (ago, expected) in [(0, 0.0), (30 * 86_400, 0.5)] {
         let mut rig = Rig::new(&[("north", 8)]);
         let (job, site) = (job(9999, "a/eve", 8), name("north"));
-        rig.tell(MetaEvent::PastRun { job, site, started: -ago - 36_000, ended: -ago, ending: SUCCESS, usage: None });
+        rig.tell(MetaEvent::PastRun {
+            job,
+            site,
+            started: -ago - 36_000,
+            ended: -ago,
+            ending: Ending::SUCCESS,
+            usage: None,
+        });
         compete(&mut rig, "a/ada", "b/bob");
         assert!((first_share(&rig) - expected).abs() < 0.03, "{ago}: {}", first_share(&rig));
     }

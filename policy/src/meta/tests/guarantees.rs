@@ -18,7 +18,11 @@ fn every_strategy_runs_each_job_once() {
         (0..60).for_each(|number| rig.submit(job(number, "a/ada", 1 + number as u32 % 8), 5));
         rig.run(400);
         for number in 0..60 {
-            assert_eq!((rig.starts_of(number).len(), rig.ending(number)), (1, Some(&SUCCESS)), "{selection} {number}");
+            assert_eq!(
+                (rig.starts_of(number).len(), rig.ending(number)),
+                (1, Some(&Ending::SUCCESS)),
+                "{selection} {number}"
+            );
         }
         assert_eq!(rig.meta.open_jobs(), 0);
     }
@@ -38,7 +42,7 @@ fn a_report_of_an_old_attempt_or_from_another_site_changes_nothing() {
     let mut rig = Rig::new(&[("north", 1), ("south", 1)]);
     rig.submit(job(1, "a/ada", 1), 100);
     rig.run(0);
-    let ended = Report::Ended { ending: SUCCESS, usage: Usage::default() };
+    let ended = Report::Ended { ending: Ending::SUCCESS, usage: Usage::default() };
     for (site, number, report) in [("south", 1, ended.clone()), ("north", 2, ended), ("north", 1, Report::Withdrawn)] {
         rig.tell(MetaEvent::Report { site: name(site), attempt: attempt(1, number), at: 0, report });
     }
@@ -67,7 +71,7 @@ fn a_silent_site_keeps_a_job_unless_it_has_a_retry() {
     rig.run(2000);
     assert_eq!(rig.starts_of(1), [("north", 0)]);
     assert_eq!(rig.starts_of(2), [("north", 0), ("south", 615)]);
-    assert_eq!((rig.ending(1), rig.ending(2)), (Some(&SUCCESS), Some(&SUCCESS)));
+    assert_eq!((rig.ending(1), rig.ending(2)), (Some(&Ending::SUCCESS), Some(&Ending::SUCCESS)));
 }
 
 #[test]
@@ -115,7 +119,7 @@ fn a_job_that_starts_before_its_withdrawal_arrives_stays() {
     assert!(rig.actions.iter().any(|action| matches!(action, MetaAction::Withdraw { .. })));
     rig.site("north").silent = false;
     rig.run(200);
-    assert_eq!((rig.starts_of(1), rig.ending(1)), (vec![("north", 0)], Some(&SUCCESS)));
+    assert_eq!((rig.starts_of(1), rig.ending(1)), (vec![("north", 0)], Some(&Ending::SUCCESS)));
 }
 
 #[test]

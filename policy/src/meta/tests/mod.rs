@@ -21,8 +21,6 @@ use super::{MetaAction, MetaCore, MetaEvent, MetaSettings};
 use crate::Job;
 use crate::site::{SiteAction, SiteCore, SiteEvent, SiteSettings};
 
-const SUCCESS: Ending = Ending::Exited { code: 0 };
-
 pub fn name<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
 }
@@ -111,7 +109,7 @@ impl Rig {
     }
 
     fn submit(&mut self, job: Job, run: Seconds) {
-        self.submit_ending(job, run, SUCCESS);
+        self.submit_ending(job, run, Ending::SUCCESS);
     }
 
     fn submit_ending(&mut self, job: Job, run: Seconds, ending: Ending) {

@@ -62,6 +62,19 @@ fn a_black_hole_takes_a_handful_of_jobs_and_is_probed_ever_less_often() {
 }
 
 #[test]
+fn a_lone_site_that_has_stopped_losing_jobs_is_not_held_back_by_broken_ones() {
+    let mut rig = Rig::new(&[("only", 4)]);
+    rig.site("only").fate = Some(Ending::Lost { message: "no disk".into() });
+    (0..4).for_each(|number| rig.submit(job(number, "a/ada", 1), 20));
+    rig.run(0);
+    assert_eq!(rig.state("only"), SiteState::Avoided);
+    rig.site("only").fate = None;
+    (4..100).for_each(|number| rig.submit_ending(job(number, "a/ada", 1), 0, Ending::Exited { code: 127 }));
+    rig.run(10);
+    assert_eq!((rig.state("only"), rig.meta.open_jobs()), (SiteState::Online, 0));
+}
+
+#[test]
 fn a_site_that_fails_two_users_whose_jobs_run_elsewhere_is_avoided() {
     let mut rig = Rig::new(&[("good", 2), ("hole", 16)]);
     rig.site("hole").fate = Some(Ending::StartFailed { message: "no such file".into() });
@@ -91,7 +104,7 @@ fn a_draining_site_finishes_what_runs_and_gives_back_what_waits() {
     rig.run(0);
     rig.tell(MetaEvent::SiteDraining { site: name("north"), draining: true });
     rig.run(30);
-    assert_eq!((rig.state("north"), rig.ending(1)), (SiteState::Draining, Some(&SUCCESS)));
+    assert_eq!((rig.state("north"), rig.ending(1)), (SiteState::Draining, Some(&Ending::SUCCESS)));
     assert_eq!((rig.starts_of(1), rig.starts_of(2)), (vec![("north", 0)], vec![("south", 0)]));
 }
 

@@ -16,8 +16,6 @@ use super::{FlowAction, Outlook};
 use crate::Job;
 use crate::meta::MetaEvent;
 
-const SUCCESS: Ending = Ending::Exited { code: 0 };
-
 fn last_state(bench: &Bench) -> Option<JobState> {
     bench.log.iter().rev().find_map(|(_, action)| match action {
         FlowAction::Workflow { state, .. } => Some(*state),
@@ -57,10 +55,10 @@ fn in_any_graph_a_task_runs_after_its_parents_succeed_and_is_cancelled_otherwise
 
         for (task, parents) in parents.iter().enumerate() {
             let (starts, ends) = (bench.starts(id(task)), parents.iter().map(|&parent| bench.ending(id(parent))));
-            if ends.clone().all(|(_, ending)| *ending == SUCCESS) {
+            if ends.clone().all(|(_, ending)| *ending == Ending::SUCCESS) {
                 assert!(ends.clone().all(|(at, _)| at <= starts[0].0), "seed {seed}");
                 assert_eq!(starts.len() as u32, 1 + failures[task].min(1), "seed {seed}");
-                assert_eq!(*bench.ending(id(task)).1 == SUCCESS, failures[task] < 2, "seed {seed}");
+                assert_eq!(*bench.ending(id(task)).1 == Ending::SUCCESS, failures[task] < 2, "seed {seed}");
             } else {
                 assert!(starts.is_empty() && matches!(bench.ending(id(task)).1, Ending::DependencyFailed { .. }));
             }
@@ -86,7 +84,7 @@ fn each_retry_pauses_for_longer_and_goes_to_another_site() {
 fn all_but_greedy_start_the_longest_chain_first() {
     for (policy, first) in [(Greedy, 0), (Heft, 1), (Dls, 1), (Reliable, 1)] {
         let mut bench = Bench::new(&[("only", 1, 1.0)]);
-        (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 5), "only", 5, SUCCESS, None));
+        (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 5), "only", 5, Ending::SUCCESS, None));
         let workflow =
             bench.add(policy, vec![(job(0, "a", 5), vec![]), (job(1, "a", 5), vec![]), (job(2, "a", 5), vec![1])]);
         bench.run_until(1);
@@ -102,7 +100,7 @@ fn only_reliable_gives_up_speed_to_avoid_a_site_that_loses_work() {
     for (policy, expected) in [(Heft, "flaky"), (Dls, "flaky"), (Reliable, "sound")] {
         let (mut bench, task) = (Bench::new(&[("flaky", 4, 1.25), ("sound", 4, 1.0)]), job(0, "a", 1000));
         for _ in 0..20 {
-            recall(&mut bench, &task, "sound", 1000, SUCCESS, None);
+            recall(&mut bench, &task, "sound", 1000, Ending::SUCCESS, None);
             recall(&mut bench, &task, "flaky", 500, Ending::Lost { message: "node down".into() }, None);
         }
         bench.add(policy, vec![(task, vec![])]);
@@ -120,7 +118,7 @@ fn a_task_that_moves_much_avoids_a_link_that_has_been_slow() {
             &task,
             site,
             run_s,
-            SUCCESS,
+            Ending::SUCCESS,
             Some(Usage { staged_bytes: 1 << 30, staging_s, ..Usage::default() }),
         );
     }
@@ -132,7 +130,7 @@ fn a_task_that_moves_much_avoids_a_link_that_has_been_slow() {
 #[test]
 fn a_task_that_waits_for_a_fast_site_takes_no_queue_place_yet_and_still_sees_the_others() {
     let mut bench = Bench::new(&[("fast", 1, 4.0), ("slow", 4, 1.0)]);
-    (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 400), "slow", 400, SUCCESS, None));
+    (0..10).for_each(|_| recall(&mut bench, &job(0, "a", 400), "slow", 400, Ending::SUCCESS, None));
     let workflow = bench.add(Dls, vec![(job(0, "a", 400), vec![]), (job(1, "a", 400), vec![])]);
     bench.run_until(50);
     assert_eq!([bench.starts(id(0)), bench.starts(id(1))], [vec![(0, "fast")], vec![]]);

@@ -41,8 +41,7 @@ impl State {
         let earlier = runs.iter().filter(|run| run.command == command).count();
         let first_task = plan.submissions[plan.submission_of(command.task)].tasks.start;
         let has_succeeded = |parent: &usize| {
-            runs.iter()
-                .any(|run| run.command.task == first_task + parent && run.ending == Some(Ending::Exited { code: 0 }))
+            runs.iter().any(|run| run.command.task == first_task + parent && run.ending == Some(Ending::SUCCESS))
         };
         if earlier > plan.tasks[command.task].retries as usize || runs.iter().any(|run| run.attempt == attempt) {
             self.violate(Guarantee::AtMostOnce, format!("{attempt} starts {command:?} after {earlier} other starts"));

@@ -37,7 +37,8 @@ impl Runner {
         state.ledger.runs[run].ending = Some(ending.clone().unwrap_or(Ending::Lost { message: String::new() }));
         let Some(ending) = ending else { return };
         let usage = Usage { wall_s: began.elapsed().as_secs_f64(), ..Usage::default() };
-        let record = ExitRecord { seal: ticket.seal, started_at, ended_at: self.now(&state), ending, usage };
+        let record =
+            ExitRecord { seal: ticket.seal, started_at, ended_at: self.now(&state), ending, usage, is_silent: false };
         let is_late = state.mishap(self.world.plan.rates.batch_system);
         let lag = if is_late { FILE_LAG - state.ms(100..2_000) } else { Duration::ZERO };
         let (world, site, attempt) = (self.world.clone(), self.site, self.attempt);
