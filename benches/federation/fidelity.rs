@@ -1,9 +1,8 @@
-//! One week of three real machines, compressed in time, under each strategy: live on Slurm, and simulated.
+//! Ten days of three real machines, compressed in time, under each strategy: live on Slurm, and simulated.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::{self, File};
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -20,21 +19,23 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::support::{MetaBroker, Process, Testbed, command, eventually, folder, gridmoot, is_root, run};
 
-const STRATEGIES: [&str; 5] = ["late-binding", "best-rank", "earliest-start", "least-loaded", "random"];
-/// Each site's trace, the day on which its week begins, and its nodes.
-const SITES: [(&str, i64, u16); 3] = [("KTH-SP2", 160, 25), ("SDSC-SP2", 160, 32), ("SDSC-SP2", 520, 32)];
-/// Slurm reserves whole nodes where the simulator counts CPUs, so a node has one CPU. It stands for this many.
-const RECORDED_CPUS_PER_NODE: u32 = 4;
+const STRATEGIES: [&str; 5] = ["late-binding", "earliest-start", "least-loaded", "best-rank", "random"];
+/// Each site's trace, its first day, and its nodes. Slurm reserves whole nodes where the simulator counts CPUs, so a
+/// node has one CPU, and jobs are narrowed to match.
+const SITES: [(&str, i64, u16); 3] = [("KTH-SP2", 70, 25), ("SDSC-SP2", 430, 16), ("SDSC-SP2", 150, 16)];
 const DAY_S: i64 = 86_400;
-/// Arrivals are compressed more than runs, so that queues form although the longest runs are cut.
-const FASTER_ARRIVALS: i64 = 600;
-const FASTER_RUNS: i64 = 800;
+const DAYS: i64 = 10;
+const FASTER: i64 = 600;
 const LONGEST_RUN_S: i64 = 160;
 /// Slurm's limits are whole minutes, and a site broker adds this much to a walltime.
 const MARGIN_S: i64 = 15;
-/// Slurm takes seconds to start and clear a job, so simulations lengthen each run by lot from one of these.
-const OVERHEADS_S: [RangeInclusive<i64>; 2] = [0..=2, 2..=4];
+/// Federations for each strategy. One small accident reorders a queue, so single runs differ by a sixth.
+const LIVE_RUNS: usize = 2;
 const SIMULATIONS: u64 = 20;
+/// Slurm takes part of a second to start and clear a job, so this share of simulated runs is a second longer.
+const LENGTHENED: f64 = 0.25;
+/// A live site hears of local jobs by polling. The simulator's whole seconds of delay lie either side of that.
+const DELAYS_S: [u32; 2] = [0, 1];
 const GRID_USER_MODULUS: u32 = 2;
 const SLURM: &str = "SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1,\
                      bf_resolution=1,bf_window=240";
@@ -43,67 +44,77 @@ pub async fn run_all() {
     let Some(data) = std::env::var_os("GRIDMOOT_TEST_DATA").filter(|_| is_root("Slurm")) else {
         return println!("  skipped, as it needs root and GRIDMOOT_TEST_DATA");
     };
-    let weeks = SITES.map(|(trace, day, _)| week(&Path::new(&data).join(format!("traces/clean/{trace}.swf.gz")), day));
+    let traces = Path::new(&data).join("traces/clean");
+    let workloads = SITES.map(|(trace, day, nodes)| workload(&traces.join(format!("{trace}.swf.gz")), day, nodes));
     let mut federations = Vec::new();
-    for strategy in STRATEGIES {
-        federations.push(Live::start(strategy, &weeks).await);
+    for strategy in STRATEGIES.into_iter().flat_map(|strategy| [strategy; LIVE_RUNS]) {
+        federations.push(Live::start(strategy, &workloads).await);
     }
-    let live = join_all(federations.into_iter().map(|federation| federation.play(&weeks))).await;
+    let live = join_all(federations.into_iter().map(|federation| federation.play(&workloads))).await;
 
-    for (strategy, (grid, local)) in STRATEGIES.into_iter().zip(live) {
-        println!("  {strategy}, {} grid jobs and {} local", grid.jobs, local.jobs);
-        show("live", [grid.mean_bsld, grid.mean_wait_s, grid.max_wait_s as f64, local.mean_bsld]);
-        for overhead in OVERHEADS_S {
-            let runs = Vec::from_iter((0..SIMULATIONS).map(|seed| simulate(strategy, &weeks, &overhead, seed)));
-            let all = |figure: &str| Vec::from_iter(runs.iter().map(|run| run[figure].as_f64().unwrap()));
-            let mut slowdowns = all("mean_bsld");
-            slowdowns.sort_by(f64::total_cmp);
-            let (least, most) = (slowdowns[0], slowdowns[runs.len() - 1]);
-            let figures = ["mean_bsld", "mean_wait_s", "max_wait_s", "local_mean_bsld"].map(|name| mean(all(name)));
-            show(&format!("simulated, {overhead:?} s more ({least:.2} to {most:.2})"), figures);
+    println!("  {} grid jobs and {} local", live[0].0.jobs, live[0].1.jobs);
+    for (strategy, runs) in STRATEGIES.into_iter().zip(live.chunks(LIVE_RUNS)) {
+        println!("  {strategy}");
+        let figures = |(grid, local): &(Metrics, Metrics)| {
+            [grid.mean_bsld, grid.mean_wait_s, grid.max_wait_s as f64, local.mean_bsld]
+        };
+        show("live", runs.iter().map(figures).collect());
+        for delay_s in DELAYS_S {
+            let runs = (0..SIMULATIONS).map(|seed| simulate(strategy, &workloads, delay_s, seed));
+            show(&format!("simulated, {delay_s} s delay"), runs.collect());
         }
     }
 }
 
-fn show(what: &str, [slowdown, wait, worst, locals]: [f64; 4]) {
-    println!("    {what:<42}slowdown {slowdown:.2}, wait {wait:.0} s, at worst {worst:.0} s; locals {locals:.2}");
+/// The grid jobs' mean slowdown, mean wait and worst wait, and the local users' mean slowdown.
+type Figures = [f64; 4];
+
+fn show(what: &str, mut runs: Vec<Figures>) {
+    let [slowdown, wait, worst, locals] = std::array::from_fn(|figure| mean(runs.iter().map(|run| run[figure])));
+    runs.sort_by(|one, other| one[0].total_cmp(&other[0]));
+    let range = format!("{:.2} to {:.2}", runs[0][0], runs[runs.len() - 1][0]);
+    println!(
+        "    {what:<22}slowdown {slowdown:.2} ({range}), wait {wait:.0} s, at worst {worst:.0} s; locals {locals:.2}"
+    );
 }
 
-fn week(trace: &Path, day: i64) -> Vec<TraceJob> {
-    let jobs = Trace::read(trace).unwrap().jobs;
-    let start = jobs[0].submit + day * DAY_S;
-    let compress = |seconds: i64| ((seconds + FASTER_RUNS - 1) / FASTER_RUNS).min(LONGEST_RUN_S);
-    let within = jobs.into_iter().filter(|job| (start..start + 7 * DAY_S).contains(&job.submit));
+fn workload(trace: &Path, day: i64, nodes: u16) -> Vec<TraceJob> {
+    let trace = Trace::read(trace).unwrap();
+    let start = trace.jobs[0].submit + day * DAY_S;
+    let compress = |seconds: i64| ((seconds + FASTER - 1) / FASTER).min(LONGEST_RUN_S);
+    let within = trace.jobs.iter().filter(|job| (start..start + DAYS * DAY_S).contains(&job.submit));
     let compressed = within.map(|job| TraceJob {
-        submit: (job.submit - start) / FASTER_ARRIVALS,
+        submit: (job.submit - start) / FASTER,
         run: compress(job.run),
         walltime: (compress(job.walltime) + 5 + MARGIN_S + 59) / 60 * 60 - MARGIN_S,
-        cpus: job.cpus.div_ceil(RECORDED_CPUS_PER_NODE),
+        cpus: (job.cpus * u32::from(nodes)).div_ceil(trace.cpus()),
         ..TraceJob { id: job.id, user: job.user, ..TraceJob::default() }
     });
     compressed.collect()
 }
 
-fn simulate(strategy: &str, weeks: &[Vec<TraceJob>], overhead: &RangeInclusive<i64>, seed: u64) -> serde_json::Value {
+fn simulate(strategy: &str, workloads: &[Vec<TraceJob>], delay_s: u32, seed: u64) -> Figures {
     let (home, mut lot) = (folder(0o700), Pcg64::seed_from_u64(seed));
-    // A live job has no home to favour, and a live site looks at Slurm every 2 s.
+    // A live job has no home to favour.
     let mut scenario = format!(
-        "grid_user_modulus = {GRID_USER_MODULUS}\nsummary_period_s = 2\npolicy = {{ seed = {seed}, rank.home = 1 }}\n"
+        "grid_user_modulus = {GRID_USER_MODULUS}\nsummary_period_s = 1\nmessage_delay_s = {delay_s}\n\
+         policy = {{ seed = {seed}, rank.home = 1 }}\n"
     );
-    for (site, (week, (.., nodes))) in weeks.iter().zip(SITES).enumerate() {
-        let jobs = week.iter().map(|job| TraceJob {
-            run: job.run + lot.random_range(overhead.clone()),
+    for (site, (workload, (.., nodes))) in workloads.iter().zip(SITES).enumerate() {
+        let jobs = Vec::from_iter(workload.iter().map(|job| TraceJob {
+            run: job.run + i64::from(lot.random_bool(LENGTHENED)),
             walltime: job.walltime + MARGIN_S,
             ..*job
-        });
-        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), nodes.into(), &Vec::from_iter(jobs))
-            .unwrap();
+        }));
+        write_swf(File::create(home.path().join(format!("{site}.swf"))).unwrap(), nodes.into(), &jobs).unwrap();
         // Slurm's backfilling reserves for every queued job.
         scenario += &format!("[[site]]\nname = 's{site}'\ntrace = '{site}.swf'\nscheduler = 'conservative'\n");
     }
-    let file = home.path().join("week.toml");
+    let file = home.path().join("scenario.toml");
     fs::write(&file, scenario).unwrap();
-    serde_json::from_str(&run(gridmoot(&["sim", "run", "--json", "--selection", strategy]).arg(file)).ok()).unwrap()
+    let printed = run(gridmoot(&["sim", "run", "--json", "--selection", strategy]).arg(file)).ok();
+    let figures: serde_json::Value = serde_json::from_str(&printed).unwrap();
+    ["mean_bsld", "mean_wait_s", "max_wait_s", "local_mean_bsld"].map(|name| figures[name].as_f64().unwrap())
 }
 
 /// A meta-broker over three Slurm clusters. Its fields stop in this order.
@@ -116,11 +127,11 @@ struct Live {
 }
 
 impl Live {
-    async fn start(strategy: &str, weeks: &[Vec<TraceJob>]) -> Self {
+    async fn start(strategy: &str, workloads: &[Vec<TraceJob>]) -> Self {
         let meta = MetaBroker::start(&format!("policy.selection = '{strategy}'")).await;
         let mut users = BTreeMap::new();
-        for (site, week) in weeks.iter().enumerate() {
-            for user in week.iter().map(|job| job.user).filter(|user| user % GRID_USER_MODULUS == 0) {
+        for (site, workload) in workloads.iter().enumerate() {
+            for user in workload.iter().map(|job| job.user).filter(|user| user % GRID_USER_MODULUS == 0) {
                 if let Entry::Vacant(entry) = users.entry((site, user)) {
                     entry.insert(meta.user("demo", &format!("user{user}-{site}")).await);
                 }
@@ -139,9 +150,10 @@ impl Live {
     }
 
     /// The figures of the grid's jobs, and of the local users'.
-    async fn play(self, weeks: &[Vec<TraceJob>]) -> (Metrics, Metrics) {
+    async fn play(self, workloads: &[Vec<TraceJob>]) -> (Metrics, Metrics) {
         let start = Instant::now();
-        let jobs = weeks.iter().enumerate().flat_map(|(site, week)| week.iter().map(move |job| (site, job)));
+        let jobs =
+            workloads.iter().enumerate().flat_map(|(site, workload)| workload.iter().map(move |job| (site, job)));
         let waits = join_all(jobs.map(async |(site, job)| {
             sleep_until(start + Duration::from_secs(job.submit as u64)).await;
             let user = self.users.get(&(site, job.user));

@@ -23,7 +23,7 @@ impl MetaCore {
         (place, cluster): (usize, usize),
     ) -> Option<Time> {
         let site = &self.sites[place];
-        let whole = site.view.as_ref().filter(|view| view.load.queued_jobs <= site.unstarted.len() as u64)?;
+        let whole = site.view.as_ref().filter(|_| !site.has_local_queue())?;
         let view = whole.clusters.get(cluster)?;
         let here = |id| {
             let entry: &Entry = self.jobs.get(id)?;

@@ -19,12 +19,15 @@ impl MetaCore {
     }
 
     /// A site's queue serves its places in turn whatever the shares, so a job takes none beside one of a VO that is
-    /// further below its share. Narrow jobs, which do not starve without a place, yield to fellow users too.
+    /// further below its share. Narrow jobs, which do not starve without a place, yield to fellow users too, unless
+    /// local users wait there and would get the CPUs.
     fn yields(&self, ask: &Ask, candidate: &Candidate) -> bool {
         let Some(user) = candidate.user else { return false };
         let (now, shares, vo) = (ask.now, &self.shares, self.shares.users[user].vo);
+        let locals_wait = self.sites[candidate.site].has_local_queue();
         candidate.places.iter().any(|&(holder, cpus)| match shares.users[holder].vo {
             other if other != vo => shares.vo_standing(now, other) < shares.vo_standing(now, vo),
+            _ if locals_wait => false,
             _ => {
                 let narrow = cpus.max(ask.job.resources.total_cpus()) < WIDE_CPUS;
                 narrow && holder != user && shares.user_usage(now, holder) < shares.user_usage(now, user)

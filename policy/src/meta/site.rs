@@ -120,6 +120,11 @@ impl Site {
             .filter(|view| willing && !view.summary.draining && (self.proven || self.trials < FIRST_WINDOW))
     }
 
+    /// Whether jobs that are not ours wait there.
+    pub fn has_local_queue(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| view.load.queued_jobs > self.unstarted.len() as u64)
+    }
+
     /// Whether it ends short jobs so quickly that it should have more of them at hand.
     #[inline]
     pub fn is_hungry(&self, now: Time) -> bool {

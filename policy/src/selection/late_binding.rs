@@ -107,7 +107,7 @@ fn has_places(cluster: &ClusterView, held: usize) -> bool {
 }
 
 /// A site's queue knows nothing of fair share, so a user's places are few. Narrow jobs get more than one only as
-/// far as the CPUs are contested, and never more than would fill the cluster once.
+/// far as the CPUs are contested, and never more than would fill the cluster for one typical run.
 fn has_place(ask: &Ask, candidate: &Candidate) -> bool {
     if !has_places(candidate.view, candidate.places.len()) {
         return false;
@@ -115,5 +115,7 @@ fn has_place(ask: &Ask, candidate: &Candidate) -> bool {
     let own = candidate.places.iter().filter(|(user, _)| Some(*user) == candidate.user);
     let (places, cpus) = own.fold((0, 0.0), |(places, sum), (_, cpus)| (places + 1, sum + f64::from(*cpus)));
     let allowed = if ask.job.resources.total_cpus() >= WIDE_CPUS { WIDE_PLACES } else { 1 };
-    places < allowed || (places < MAX_PLACES && cpus < ask.expected.contested() * candidate.view.cpus as f64)
+    let Expected { run, typical_run, .. } = ask.expected;
+    let rounds = (typical_run as f64 / run.max(1) as f64).max(1.0);
+    places < allowed || (places < MAX_PLACES && cpus < ask.expected.contested() * candidate.view.cpus as f64 * rounds)
 }

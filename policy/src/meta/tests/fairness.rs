@@ -1,6 +1,7 @@
 //! Shares, priorities and quotas.
 
 use gridmoot_api::share::Share;
+use gridmoot_api::summary::Queued;
 
 use super::*;
 
@@ -59,6 +60,24 @@ fn a_flood_does_not_hold_back_another_vo_or_user() {
         rig.submit(job(10_000, owner, 4), 10);
         rig.run(30);
         assert_eq!(rig.starts_of(10_000).len(), 1, "{owner}");
+    }
+}
+
+#[test]
+fn a_heavy_user_yields_queue_places_to_a_light_one_unless_local_users_would_gain() {
+    for (local_jobs, places) in [(0, 1), (1, 2)] {
+        let mut rig = Rig::new(&[("north", 4)]);
+        let (site, ending) = (name("north"), Ending::SUCCESS);
+        rig.tell(MetaEvent::PastRun { job: job(9, "a/bob", 4), site, started: -100, ended: 0, ending, usage: None });
+        let queued = vec![Queued { attempt: None, cpus: 4, walltime_s: 600, expected_start: None }; local_jobs];
+        rig.site("north").free = 0;
+        rig.site("north").core.handle(0, SiteEvent::Snapshot(vec![Cluster { queued, ..machine(4, 4, 600) }]));
+        rig.run(0);
+        for (number, owner) in [(1, "a/ada"), (2, "a/bob")] {
+            rig.submit(job(number, owner, 1), 10);
+            rig.run(0);
+        }
+        assert_eq!(rig.site("north").queued.len(), places);
     }
 }
 
