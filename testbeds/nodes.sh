@@ -1,6 +1,6 @@
 #!/bin/bash
-# Machines n1, n2, ... and a hub, each in network and host-name namespaces of its own, joined by a switch that leads
-# nowhere else. The hub is 10.77.0.254 and node K is 10.77.0.K. Needs root.
+# Machines n1, n2, ... and a hub, each in network, host-name and mount namespaces of its own, joined by a switch that
+# leads nowhere else. The hub is 10.77.0.254. Node K is 10.77.0.K, and no other node sees into DIR/nK. Needs root.
 #   nodes.sh up DIR [nodes=4] [delays="0 2 5"]   delays: milliseconds added each way to the link of n1, n2, ...
 #   nodes.sh crash DIR node=n2                   kills every process on one node
 #   nodes.sh down DIR
@@ -14,10 +14,10 @@ holder() { cut -d' ' -f1 "$DIR/$1.proc"; }
 on() { "$DIR/bin/$1" "${@:2}"; }
 
 machine() {
-    spawn "$1" unshare --net --uts sh -c \
+    spawn "$1" unshare --net --uts --mount sh -c \
         "hostname $1 && ip link set lo up && : >\"\$0\" && exec sleep infinity" "$DIR/$1.ready"
     await 60 test -e "$DIR/$1.ready" || die "cannot make a network namespace"
-    printf '#!/bin/sh\nexec nsenter --net --uts --target %s "$@"\n' "$(holder "$1")" >"$DIR/bin/$1"
+    printf '#!/bin/sh\nexec nsenter --net --uts --mount --target %s "$@"\n' "$(holder "$1")" >"$DIR/bin/$1"
     chmod +x "$DIR/bin/$1"
 }
 
@@ -40,7 +40,7 @@ END
 }
 
 up() {
-    local delays k
+    local delays k other
     read -ra delays <<<"${OPT[delays]}"
     need_apt /usr/bin/ip iproute2
     need_apt "/usr/include/$(uname -m)-linux-gnu/openmpi" openmpi-bin libopenmpi-dev
@@ -53,6 +53,9 @@ up() {
     on hub ip address add 10.77.0.254/24 dev switch
     for ((k = 1; k <= OPT[nodes]; k++)); do
         machine "n$k"
+        for ((other = 1; other <= OPT[nodes]; other++)); do
+            ((other == k)) || on "n$k" mount --mkdir -t tmpfs hidden "$DIR/n$other"
+        done
         on hub ip link add "n$k" up master switch type veth peer eth0 netns "$(holder "n$k")"
         on "n$k" ip address add "10.77.0.$k/24" dev eth0
         on "n$k" ip link set eth0 up

@@ -13,7 +13,7 @@ use gridmoot_api::job::LogStream;
 use gridmoot_api::name::VoName;
 use gridmoot_api::spec::{JobSpec, Resources};
 use gridmoot_api::summary::Cluster;
-use gridmoot_node::spool::{Progress, Ticket, Workplace};
+use gridmoot_node::spool::{Ticket, TicketState, Workplace};
 use gridmoot_platform::state_dir::StateDir;
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
@@ -167,7 +167,7 @@ impl Probe<'_> {
                 Some(Standing::Stuck { reason }) => bail!("{reason}"),
                 _ if let Some(notes) = self.workplace.notes(job.attempt) => bail!("the job runner failed: {notes}"),
                 // Its exit record may be on its way through a shared file system.
-                _ if self.workplace.progress(job.attempt)? != Progress::Waiting => {}
+                _ if self.workplace.ticket_state(job.attempt)? != TicketState::Waiting => {}
                 _ => bail!(
                     "the probe left the queue without a trace: set `work_dir` to a folder that the compute nodes \
                      mount under the same path, and may run programs from"

@@ -1,6 +1,7 @@
 //! Real Slurm clusters, joined to a federation as sites.
 
 use gridmoot_api::ending::Reason;
+use gridmoot_api::explain::Standing;
 use gridmoot_api::job::JobState;
 use gridmoot_api::spec::{JobSpec, Resources};
 
@@ -91,6 +92,25 @@ async fn a_short_grid_job_backfills_ahead_of_a_blocked_local_job_without_delayin
     assert_eq!(federation.member.job(long).await.unwrap().started_at, None, "the long job would have delayed it");
     slurm.shell(&format!("scancel {blocked}"));
     output(&federation.member, long).await;
+}
+
+#[tokio::test]
+async fn the_rest_of_a_reserved_node_is_no_opening() {
+    if !is_root("Slurm") {
+        return;
+    }
+    let federation = Federation::up(0, 1).await;
+    let slurm = Testbed::slurm(4, "");
+    local_job(&slurm, "-c 2 -t 30");
+    local_job(&slurm, "-c 3 -t 30");
+    let _broker = join(&federation, "north", &slurm, &[]).await;
+    let starts_now = async |walltime_s| {
+        let explanation = federation.member.dry_run(&sized(1, walltime_s, command(&["true"]))).await.unwrap();
+        matches!(explanation.standing, Standing::CanStart { .. })
+    };
+    load_is(&federation, "north", (2, 3)).await;
+    eventually("a long job has no opening", async || (!starts_now(7200).await).then_some(())).await;
+    assert!(starts_now(300).await);
 }
 
 #[tokio::test]

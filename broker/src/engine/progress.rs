@@ -3,7 +3,7 @@
 use gridmoot_api::Timestamp;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::Report;
-use gridmoot_node::spool::{ExitRecord, Part, Progress};
+use gridmoot_node::spool::{ExitRecord, Part, TicketState};
 use gridmoot_policy::site::SiteEvent;
 use rustc_hash::FxHashSet;
 
@@ -70,15 +70,15 @@ impl Engine {
 
     fn look_for_start(&mut self, id: AttemptId) {
         let Some(attempt) = self.attempts.get(&id).filter(|attempt| attempt.started_at.is_none()) else { return };
-        match attempt.workplace.progress(id) {
-            Ok(Progress::Waiting) => {}
-            Ok(Progress::Started(Some(at))) => self.mark_started(id, at),
-            Ok(Progress::Started(None)) => {
+        match attempt.workplace.ticket_state(id) {
+            Ok(TicketState::Waiting) => {}
+            Ok(TicketState::Started(Some(at))) => self.mark_started(id, at),
+            Ok(TicketState::Started(None)) => {
                 self.look_for_end(id);
                 self.mark_started(id, self.clock.now());
             }
             // The broker took the ticket, and was killed before it could commit that.
-            Ok(Progress::Withdrawn) => {
+            Ok(TicketState::Withdrawn) => {
                 self.tell_core(SiteEvent::Gone { attempt: id });
                 self.close(id, self.clock.now(), Report::Withdrawn);
             }

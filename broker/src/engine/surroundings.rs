@@ -12,7 +12,7 @@ use gridmoot_api::id::AttemptId;
 use gridmoot_api::job::LogStream;
 use gridmoot_api::name::VoName;
 use gridmoot_api::sync::{SyncRequest, SyncResponse};
-use gridmoot_node::spool::{ExitRecord, Headway, Part, Progress, Spool, Ticket, Workplace};
+use gridmoot_node::spool::{ExitRecord, Headway, Part, Spool, Ticket, TicketState, Workplace};
 use gridmoot_platform::outside::{Clock, SystemClock, Upstream};
 use url::Url;
 use uuid::Uuid;
@@ -134,7 +134,7 @@ spool_files! {
     fn issue(attempt: AttemptId, ticket: &Ticket) -> io::Result<()>;
     fn withdraw(attempt: AttemptId) -> io::Result<bool>;
     fn request_cancel(attempt: AttemptId) -> io::Result<()>;
-    fn progress(attempt: AttemptId) -> io::Result<Progress>;
+    fn ticket_state(attempt: AttemptId) -> io::Result<TicketState>;
     fn headway(attempt: AttemptId) -> Option<Headway>;
     fn exit_record(attempt: AttemptId, seal: Uuid) -> Option<ExitRecord>;
     fn log(attempt: AttemptId, stream: LogStream, offset: u64, most: u64) -> Vec<u8>;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gridmoot_api::id::AttemptId;
-use gridmoot_node::spool::{Headway, Progress};
+use gridmoot_node::spool::{Headway, TicketState};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep_until};
 
@@ -89,7 +89,7 @@ impl Driver {
     async fn submit_next(&mut self) {
         let Some((job, spool)) = self.backlog.pop_front() else { return };
         // It may have been withdrawn, or started by an earlier submission, while it waited here.
-        let is_wanted = !spool.progress(job.attempt).is_ok_and(|progress| progress != Progress::Waiting);
+        let is_wanted = !spool.ticket_state(job.attempt).is_ok_and(|state| state != TicketState::Waiting);
         let outcome = if is_wanted { self.scheduler.submit(&job).await } else { Ok(()) };
         if let Err(SchedulerError::Unclear(_)) = outcome {
             self.doubt();

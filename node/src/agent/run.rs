@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::folder::Mark;
 use super::protocol::{CHUNK_BYTES, Claim, End};
 use super::{Shared, launcher};
-use crate::spool::{Part, Progress, Workplace};
+use crate::spool::{Part, TicketState, Workplace};
 
 /// Logs are looked at often at first, and less often as a job runs on.
 const LOOK_EVERY: (Duration, Duration) = (Duration::from_millis(50), Duration::from_millis(500));
@@ -52,7 +52,7 @@ impl Run {
             Some(mark) => mark.seal,
             None => self.claim().await?,
         };
-        if executor.runner(id).is_none() && self.workplace.progress(id)? == Progress::Waiting {
+        if executor.runner(id).is_none() && self.workplace.ticket_state(id)? == TicketState::Waiting {
             executor.start(id, self.workplace.clone());
         }
         // The runner may give up, or be cancelled, while its inbox fills.

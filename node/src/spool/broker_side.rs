@@ -30,7 +30,7 @@ pub struct Workplace {
 
 /// How far an attempt has come, going by its ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum TicketState {
     Waiting,
     Withdrawn,
     /// The time is unknown if the marker has become the exit record, or the job has deleted it.
@@ -68,22 +68,22 @@ impl Workplace {
         self.account.with_file_access(|| self.spool.create(attempt, Part::Cancel)).map(drop)
     }
 
-    pub fn progress(&self, attempt: AttemptId) -> io::Result<Progress> {
+    pub fn ticket_state(&self, attempt: AttemptId) -> io::Result<TicketState> {
         let find = |part| match fs::symlink_metadata(self.spool.file(attempt, part)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
         };
         self.account.with_file_access(|| {
             if find(Part::Ticket)?.is_some() {
-                return Ok(Progress::Waiting);
+                return Ok(TicketState::Waiting);
             }
             if let Some(marker) = find(Part::Started)? {
                 // Whole seconds are checked because a job can give its marker any time at all.
                 let since_epoch = marker.modified()?.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
                 let at = Timestamp::from_timestamp(since_epoch.as_secs() as i64, since_epoch.subsec_nanos());
-                return Ok(Progress::Started(at));
+                return Ok(TicketState::Started(at));
             }
-            Ok(if find(Part::Withdrawn)?.is_some() { Progress::Withdrawn } else { Progress::Started(None) })
+            Ok(if find(Part::Withdrawn)?.is_some() { TicketState::Withdrawn } else { TicketState::Started(None) })
         })
     }
 
@@ -190,10 +190,10 @@ mod tests {
     #[test]
     fn a_withdrawn_attempt_cannot_start() {
         let (_folder, place) = issued();
-        assert_eq!(place.progress(ATTEMPT).unwrap(), Progress::Waiting);
+        assert_eq!(place.ticket_state(ATTEMPT).unwrap(), TicketState::Waiting);
         assert!(place.withdraw(ATTEMPT).unwrap());
         assert!(!place.spool.take_ticket(ATTEMPT, Part::Started).unwrap());
-        assert_eq!(place.progress(ATTEMPT).unwrap(), Progress::Withdrawn);
+        assert_eq!(place.ticket_state(ATTEMPT).unwrap(), TicketState::Withdrawn);
     }
 
     #[test]
@@ -203,7 +203,17 @@ mod tests {
         fs::remove_file(place.spool.file(ATTEMPT, Part::Started)).unwrap();
         assert!(!place.withdraw(ATTEMPT).unwrap());
         assert!(!place.spool.take_ticket(ATTEMPT, Part::Started).unwrap());
-        assert_eq!(place.progress(ATTEMPT).unwrap(), Progress::Started(None));
+        assert_eq!(place.ticket_state(ATTEMPT).unwrap(), TicketState::Started(None));
+    }
+
+    #[test]
+    fn a_remote_start_wipes_the_seal_without_replacing_the_marker() {
+        let (_folder, place) = issued();
+        let held_open = fs::File::open(place.spool.file(ATTEMPT, Part::Ticket)).unwrap();
+        assert!(place.start(ATTEMPT).unwrap() && place.start(ATTEMPT).unwrap());
+        let marker = held_open.metadata().unwrap();
+        assert_eq!((std::os::unix::fs::MetadataExt::nlink(&marker), marker.len()), (1, 0));
+        assert!(!place.withdraw(ATTEMPT).unwrap());
     }
 
     #[test]

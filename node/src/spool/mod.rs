@@ -23,7 +23,7 @@ use gridmoot_api::job::LogStream;
 use nix::fcntl::OFlag;
 use strum::{EnumString, IntoStaticStr};
 
-pub use self::broker_side::{Progress, Workplace};
+pub use self::broker_side::{TicketState, Workplace};
 pub use self::headway::Headway;
 pub(crate) use self::patient::PatientFile;
 pub use self::records::{ExitRecord, Ticket};

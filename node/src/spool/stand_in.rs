@@ -8,7 +8,7 @@ use gridmoot_api::id::AttemptId;
 use gridmoot_api::limits::{JOB_BYTES, LOG_BYTES};
 use gridmoot_api::sync::LogChunk;
 
-use super::{Part, Progress, Ticket, Workplace, open_plain};
+use super::{Part, Ticket, TicketState, Workplace, open_plain};
 
 impl Workplace {
     /// The ticket of an attempt that has not started.
@@ -24,7 +24,7 @@ impl Workplace {
             self.account.with_file_access(|| open_plain(&marker, OpenOptions::new().write(true)))?.0.set_len(0)?;
             return Ok(true);
         }
-        Ok(matches!(self.progress(attempt)?, Progress::Started(Some(_))))
+        Ok(matches!(self.ticket_state(attempt)?, TicketState::Started(Some(_))))
     }
 
     pub fn write(&self, attempt: AttemptId, part: Part, bytes: &[u8]) -> io::Result<()> {

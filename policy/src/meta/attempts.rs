@@ -56,7 +56,6 @@ impl MetaCore {
         let trial = !site.proven && matches!(placement, Placement::Opening | Placement::Pipeline);
         site.trials += usize::from(trial);
         site.unstarted.insert(id);
-
         site.our_cpus += if placement == Placement::Opening { u64::from(cpus) } else { 0 };
         self.shares.open(entry.user, cpus, expected.run);
         if placement == Placement::QueuePlace {
@@ -230,7 +229,6 @@ impl MetaCore {
             && let Some(place) = site.places.iter().position(|&holder| holder == (user, cpus))
         {
             site.places.swap_remove(place);
-
             self.changed.push(open.site);
         }
         if let Some((target, _)) = open.moving_to.take() {

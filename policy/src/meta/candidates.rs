@@ -94,7 +94,6 @@ impl MetaCore {
         } else if let Some(last) = seeker.last {
             self.shun(now, seeker, &mut all, |site| site == last);
         }
-
         all
     }
 

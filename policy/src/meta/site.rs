@@ -52,7 +52,6 @@ pub struct Site {
     pub quick_ends: Pace,
     /// CPUs that our jobs run on, or are about to.
     pub our_cpus: u64,
-
     /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
     pub accusers: Vec<usize>,
     bars: Vec<Bar>,

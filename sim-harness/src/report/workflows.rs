@@ -79,8 +79,9 @@ fn table(sheet: &Sheet) -> Markup {
     }
 }
 
+/// Minutes would hide the differences between policies.
 fn seconds(time: f64) -> String {
-    Unit::Seconds.show(time)
+    format!("{time:.0} s")
 }
 
 fn percent(share: f64) -> String {

@@ -149,8 +149,8 @@ impl LocalScheduler for Builtin {
         for workplace in workplaces {
             let adopted = self.0.executor.adopt(&workplace).await;
             for job in jobs.iter().filter(|job| adopted.contains(&job.attempt)) {
-                let started = match workplace.progress(job.attempt) {
-                    Ok(gridmoot_node::spool::Progress::Started(Some(at))) => at.min(Utc::now()),
+                let started = match workplace.ticket_state(job.attempt) {
+                    Ok(gridmoot_node::spool::TicketState::Started(Some(at))) => at.min(Utc::now()),
                     _ => Utc::now(),
                 };
                 self.0.head().restore(job.clone(), job_of(job, started.timestamp()), vec![self.0.node]);

@@ -10,7 +10,7 @@ use gridmoot_api::job::LogStream;
 use gridmoot_api::name::VoName;
 use gridmoot_broker::parts::{Caretaker, Signs, SpoolFiles};
 use gridmoot_node::account::Account;
-use gridmoot_node::spool::{ExitRecord, Headway, Part, Progress, Spool, Ticket, Workplace};
+use gridmoot_node::spool::{ExitRecord, Headway, Part, Spool, Ticket, TicketState, Workplace};
 use tokio::sync::{Mutex, mpsc};
 use uuid::Uuid;
 
@@ -97,11 +97,11 @@ impl SpoolFiles for Access {
         self.touch(WRITE, |site| site.spool.entry(attempt).or_default().has_cancel = true)
     }
 
-    fn progress(&self, attempt: AttemptId) -> io::Result<Progress> {
+    fn ticket_state(&self, attempt: AttemptId) -> io::Result<TicketState> {
         self.touch(READ, |site| match site.spool.get(&attempt) {
-            Some(Files { ticket: Some(_), .. }) => Progress::Waiting,
-            Some(Files { started: None, is_withdrawn: true, .. }) => Progress::Withdrawn,
-            files => Progress::Started(files.and_then(|files| files.started)),
+            Some(Files { ticket: Some(_), .. }) => TicketState::Waiting,
+            Some(Files { started: None, is_withdrawn: true, .. }) => TicketState::Withdrawn,
+            files => TicketState::Started(files.and_then(|files| files.started)),
         })
     }
 
