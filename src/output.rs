@@ -1,7 +1,10 @@
 //! How commands print: tables for people, JSON for programs, and causes on standard error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -22,6 +25,15 @@ impl Format {
     /// Prints `value` as JSON, or else whatever `for_people` makes of it.
     pub fn print<T: Serialize, D: Display>(self, value: &T, for_people: impl FnOnce(&T) -> D) -> Result<()> {
         if self.json { line(serde_json::to_string_pretty(value)?) } else { line(for_people(value)) }
+    }
+
+    /// The same for a token. A file that it is sent to is first closed to other accounts, where its owner may do that.
+    pub fn print_secret<T: Serialize, D: Display>(self, value: &T, for_people: impl FnOnce(&T) -> D) -> Result<()> {
+        let stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+        if stdout.metadata()?.is_file() && stdout.set_permissions(PermissionsExt::from_mode(0o600)).is_err() {
+            note("other accounts may be able to read the file that this token goes to");
+        }
+        self.print(value, for_people)
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Explanation {
     pub expected_start: Option<Time>,
     #[schema(value_type = Option<i64>)]
     pub expected_finish: Option<Time>,
+    /// The least and the most that it is likely to run for.
+    #[schema(value_type = Option<Vec<i64>>)]
+    pub run_range_s: Option<[Seconds; 2]>,
     /// 95% of jobs like it wait no longer than this in all. Null until enough jobs have started.
     #[schema(value_type = Option<i64>)]
     pub wait_bound_s: Option<Seconds>,

@@ -60,7 +60,7 @@ impl Args {
 
 /// The secret stands alone on standard output, so that it can be redirected into a token file.
 fn print_token(issued: &IssuedToken, format: Format, next_step: &str) -> Result<()> {
-    format.print(issued, |issued| issued.token.clone())?;
+    format.print_secret(issued, |issued| issued.token.clone())?;
     if !format.json {
         output::note(format!("That is the token of {}; it is not shown again. {next_step}", issued.info.bearer));
     }

@@ -130,7 +130,7 @@ impl Args {
 async fn apply(site: &Site, change: Change, format: Format) -> Result<()> {
     let changed: gridmoot_api::cluster::Changed = site.post("changes", &change).await?;
     match &changed.token {
-        Some(token) => format.print(&changed, |_| token),
+        Some(token) => format.print_secret(&changed, |_| token),
         None => Ok(()),
     }
 }

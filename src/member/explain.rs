@@ -56,6 +56,7 @@ fn describe(explanation: &Explanation) -> String {
         ("Standing", Some(output::inert(&explanation.message))),
         (start, explanation.expected_start.map(when)),
         (finish, explanation.expected_finish.map(when)),
+        ("Run", explanation.run_range_s.map(|[low, high]| format!("probably {} to {}", span(low), span(high)))),
         ("Wait", explanation.wait_bound_s.map(|bound| format!("at most {} in all, for 95% of such jobs", span(bound)))),
     ];
     let facts = output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.into(), fact?])));

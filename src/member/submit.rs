@@ -197,7 +197,9 @@ pub async fn conclude(client: &Client, job: &Job, wait: bool, format: Format) ->
         return Ok(ExitCode::SUCCESS);
     }
     tokio::select! {
-        ended = attend(client, job, format) => ended.map(|job| exit_status(&job).into()),
+        ended = attend(client, job, format) => {
+            Ok(exit_status(&ended.with_context(|| format!("job {} was submitted, but cannot be followed", job.id))?).into())
+        }
         _ = tokio::signal::ctrl_c() => {
             output::note(format!("the job goes on; to stop it, run: gridmoot cancel {}", job.id));
             Ok(ExitCode::from(130))

@@ -191,7 +191,10 @@ async fn every_job_ends_and_none_runs_twice_whatever_fails() {
     for &id in &ids {
         let over = async || {
             let job = member.wait(id, 2).await.ok().filter(|job| job.state.is_final());
-            job.is_none().then(|| (resume(), sites.iter_mut().chain(&mut agents).for_each(Process::revive)));
+            if job.is_none() {
+                resume();
+                sites.iter_mut().chain(&mut agents).for_each(Process::revive);
+            }
             job
         };
         jobs.push(eventually(&format!("{id} ends"), over).await);

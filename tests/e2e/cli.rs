@@ -1,6 +1,7 @@
 //! The commands, as people type them.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::support::*;
 
@@ -103,4 +104,15 @@ fn a_token_goes_only_where_it_is_safe() {
     assert!(run(&mut gridmoot(&["jobs", "--url", "https://grid.invalid"])).failure().contains("no token"));
     let in_the_clear = run(gridmoot(&["jobs", "--url", "http://grid.invalid"]).env("GRIDMOOT_TOKEN", "secret"));
     assert!(in_the_clear.failure().contains("use https"));
+}
+
+#[tokio::test]
+async fn a_file_that_a_token_is_sent_to_becomes_private() {
+    let federation = Federation::up(0, 1).await;
+    let path = federation.shared("north.token");
+    let file = fs::File::create(&path).unwrap();
+    file.set_permissions(PermissionsExt::from_mode(0o644)).unwrap();
+    run(federation.command(&["admin", "site", "add", "north"]).stdout(file)).ok();
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(federation.client(&fs::read_to_string(path).unwrap()).whoami().await.is_ok());
 }

@@ -12,7 +12,7 @@ fn follow(guide: &str, set_up: &str) {
     let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(guide)).unwrap();
     let blocks: String = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(blocks.contains("gridmoot"), "{guide} has no commands");
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (port, _claim) = claim_ports(1);
     let script = format!("{PRELUDE}\n{set_up}\n{}", blocks.replace(":7470", &format!(":{port}")));
 
     let (home, binary) = (folder(0o700), Path::new(env!("CARGO_BIN_EXE_gridmoot")));

@@ -22,6 +22,7 @@ impl Cluster {
     }
 
     pub(super) async fn change(&self, operator: UserName, change: Change) -> Result<Changed, HttpError> {
+        check(&change)?;
         let _changing = self.changing.lock().await;
         self.audit(operator, describe(&change)).await?;
         match change {
@@ -66,9 +67,6 @@ impl Cluster {
     }
 
     async fn set_drained(&self, names: &[NodeName], reason: Option<String>) -> Result<(), HttpError> {
-        if reason.as_ref().is_some_and(|reason| reason.len() > LABEL_BYTES) {
-            return Err(FieldError::new("reason", format!("is over {LABEL_BYTES} bytes")).into());
-        }
         let nodes = self.state().select(names)?;
         for node in nodes {
             let record = self.state().members[node].record.clone();
@@ -87,11 +85,6 @@ impl Cluster {
     }
 
     async fn set_profile(&self, app: String, profile: Option<Profile>) -> Result<(), HttpError> {
-        if app.len() > LABEL_BYTES || app.contains(char::is_control) {
-            return Err(
-                FieldError::new("app", format!("use up to {LABEL_BYTES} bytes without control characters")).into()
-            );
-        }
         let Some(profile) = profile else {
             self.store.forget_profile(&app).await?;
             let forgotten = self.state().profiles.remove(&app);
@@ -101,6 +94,19 @@ impl Cluster {
         self.store.save_profile(&app, &profile).await?;
         self.state().profiles.insert(app, profile);
         Ok(())
+    }
+}
+
+/// Text that is refused stays out of the audit.
+fn check(change: &Change) -> Result<(), FieldError> {
+    match change {
+        Change::Drain { reason, .. } if reason.len() > LABEL_BYTES => {
+            Err(FieldError::new("reason", format!("is over {LABEL_BYTES} bytes")))
+        }
+        Change::Profile { app, .. } if app.len() > LABEL_BYTES || app.contains(char::is_control) => {
+            Err(FieldError::new("app", format!("use up to {LABEL_BYTES} bytes without control characters")))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -154,7 +154,7 @@ impl State {
         let mut lost = Vec::new();
         for node in 0..self.members.len() {
             if self.members[node].state != NodeState::Lost {
-                self.members[node].heard += excused;
+                self.members[node].heard = (self.members[node].heard + excused).min(tokio::time::Instant::now());
             }
             self.notice_state(node);
             let Member { state, jobs, record, .. } = &self.members[node];

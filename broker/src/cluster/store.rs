@@ -111,7 +111,7 @@ impl Store {
 
     pub async fn add_run(&self, run: &Run) -> Result {
         let sql = "WITH new AS (INSERT INTO cluster_runs (run) VALUES ($1) RETURNING id) \
-                   DELETE FROM cluster_runs WHERE id = (SELECT id FROM new) - $2";
+                   DELETE FROM cluster_runs WHERE id <= (SELECT id FROM new) - $2";
         self.run(statement(sql).bind::<Text>(json(run)).bind::<BigInt>(KEPT_RUNS)).await
     }
 

@@ -49,6 +49,7 @@ pub async fn explanation(app: &App, caller: &Caller, id: JobId) -> Result<Explan
         standing,
         expected_start: job.started_at.map(|at| at.timestamp()),
         expected_finish: job.ended_at.map(|at| at.timestamp()),
+        run_range_s: None,
         wait_bound_s: None,
         sites: Vec::new(),
     })

@@ -2,7 +2,7 @@
 //!
 //! Every index for listing ends in `(state, id)`. The query takes one page from each VO and state, and merges them.
 //! A search by name or tag could walk far that way. It looks among the newest jobs first, and then starts from the
-//! jobs that have the tag, or the name unless very many do.
+//! jobs that have the tag or name, unless very many do.
 
 use diesel::prelude::*;
 use diesel::sql_types::{self, Array, BigInt, Nullable, Text};
@@ -21,14 +21,13 @@ use crate::jobs::digest;
 const PAGE_BYTES: i64 = 16 << 20;
 
 /// `state` is compared as a range: given an equality, the planner may walk the primary key past every other state.
-/// It heeds no tags.
 const PAGE: &str = "
     SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
         SELECT found.id FROM vos, unnest($1) AS wanted (state), LATERAL (
             SELECT id FROM jobs
             WHERE vo = vos.name AND state >= wanted.state AND state <= wanted.state AND (state, id) < (wanted.state, $2)
               AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
-              AND ($9 IS NULL OR ending ^@ ANY ($9))
+              AND ($8 IS NULL OR tags @> $8) AND ($9 IS NULL OR ending ^@ ANY ($9))
             ORDER BY state DESC, id DESC LIMIT $3
         ) AS found
         WHERE $4 IS NULL OR vos.name = $4
@@ -36,17 +35,17 @@ const PAGE: &str = "
     ) AS page";
 
 const NEWEST: &str = "WHERE id < $2 ORDER BY id DESC LIMIT 5000";
-const NAMED: &str = "WHERE name ^@ $7 ORDER BY name DESC OFFSET 0";
-const TAGGED: &str = "WHERE tags @> $8 OFFSET 0";
+const NAMED: &str = "WHERE name ^@ $7 ORDER BY name DESC";
+const TAGGED: &str = "WHERE tags @> $8";
 
 /// More jobs than this are quicker to meet by walking than to sort.
-const MOST_NAMESAKES: i64 = 150_000;
+const MOST_ALIKE: i64 = 150_000;
 
 /// A page out of the jobs that a clause selects. It takes the parameters of [`PAGE`].
 fn page_among(clause: &str) -> String {
     format!(
         "SELECT id, (SELECT octet_length(spec)::bigint FROM jobs WHERE jobs.id = page.id) AS bytes FROM (
-            SELECT id FROM (SELECT * FROM jobs {clause}) AS among
+            SELECT id FROM (SELECT * FROM jobs {clause} OFFSET 0) AS among
             WHERE state = ANY ($1) AND id < $2 AND ($4 IS NULL OR vo = $4)
               AND ($5 IS NULL OR user_name = $5) AND ($6 IS NULL OR site = $6) AND ($7 IS NULL OR name ^@ $7)
               AND ($8 IS NULL OR tags @> $8) AND ($9 IS NULL OR ending ^@ ANY ($9))
@@ -84,9 +83,9 @@ struct Found {
     bytes: i64,
 }
 
-async fn is_common(db: &mut Connection, prefix: &str) -> Stored<bool> {
-    let beyond = diesel::sql_query("SELECT FROM jobs WHERE name ^@ $1 ORDER BY name OFFSET $2 LIMIT 1");
-    Ok(beyond.bind::<Text, _>(prefix).bind::<BigInt, _>(MOST_NAMESAKES).execute(db).await? > 0)
+async fn is_common(db: &mut Connection, clause: &str, selection: &Selection) -> Stored<bool> {
+    let beyond = format!("SELECT id, 0::bigint AS bytes FROM jobs {clause} OFFSET {MOST_ALIKE} LIMIT 1");
+    Ok(!run(db, &beyond, selection).await?.is_empty())
 }
 
 async fn run(db: &mut Connection, sql: &str, selection: &Selection) -> Stored<Vec<Found>> {
@@ -107,17 +106,18 @@ async fn run(db: &mut Connection, sql: &str, selection: &Selection) -> Stored<Ve
 
 /// A page and one job more, if there are that many.
 async fn find(db: &mut Connection, selection: &Selection) -> Stored<Vec<Found>> {
-    if selection.name_prefix.is_none() && selection.tags.is_none() {
-        return run(db, PAGE, selection).await;
-    }
+    let clause = match selection {
+        // Nearly all jobs have succeeded, and the rest are few enough to walk.
+        Selection { tags: Some(_), states, .. } if !states.contains(&JobState::Succeeded) => None,
+        Selection { tags: Some(_), .. } => Some(TAGGED),
+        Selection { name_prefix, .. } => name_prefix.as_ref().map(|_| NAMED),
+    };
+    let Some(clause) = clause else { return run(db, PAGE, selection).await };
     let newest = run(db, &page_among(NEWEST), selection).await?;
     if newest.len() > selection.limit as usize {
         return Ok(newest);
     }
-    let sql = match &selection.name_prefix {
-        Some(prefix) if selection.tags.is_none() && is_common(db, prefix).await? => PAGE.into(),
-        _ => page_among(if selection.tags.is_some() { TAGGED } else { NAMED }),
-    };
+    let sql = if is_common(db, clause, selection).await? { PAGE.into() } else { page_among(clause) };
     run(db, &sql, selection).await
 }
 

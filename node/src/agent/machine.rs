@@ -17,7 +17,7 @@ const BENCHMARK_ROUNDS: usize = 20;
 /// Counters that are read sooner again than this have hardly moved.
 const SHORTEST_SAMPLE: Duration = Duration::from_secs(1);
 
-pub async fn describe(config: &Config) -> Result<Machine> {
+pub fn describe(config: &Config) -> Result<Machine> {
     let mut hardware = crate::hardware::detect().context("cannot read this machine's hardware")?;
     hardware.size.cpus = config.cpus.unwrap_or(hardware.size.cpus);
     hardware.size.memory_mb = config.memory_mb.unwrap_or(hardware.size.memory_mb);

@@ -88,7 +88,7 @@ struct Held {
 pub async fn run(config: Config) -> Result<()> {
     let folder = Folder::open(&config.dir, config.ca_pem.as_deref())
         .with_context(|| format!("cannot set up {}", config.dir.display()))?;
-    let machine = machine::describe(&config).await?;
+    let machine = machine::describe(&config)?;
     let (departed, mut departures) = mpsc::unbounded_channel();
     let (ring, bell) = watch::channel(());
     tokio::spawn(async move {

@@ -34,28 +34,18 @@ impl Uplink {
 
     /// Fails only if the broker refuses the call.
     pub async fn post<T: DeserializeOwned>(&self, path: &[&str], body: &impl Serialize) -> Result<T> {
-        let request = || self.request(Method::POST, path).json(body).timeout(CALL_TIMEOUT);
-        self.persist(|| async { Ok(send(request()).await?.json().await?) }).await
-    }
-
-    /// Repeats `call` for as long as the network or the broker is why it fails.
-    pub async fn persist<T, F: Future<Output = Result<T>>>(&self, call: impl Fn() -> F) -> Result<T> {
         loop {
-            let error = match call().await {
-                Ok(answer) if !self.is_failing.swap(false, Ordering::Relaxed) => return Ok(answer),
+            let request = self.request(Method::POST, path).json(body).timeout(CALL_TIMEOUT);
+            match async { Ok::<T, ClientError>(send(request).await?.json().await?) }.await {
                 Ok(answer) => {
-                    tracing::info!("the site broker answers again");
+                    if self.is_failing.swap(false, Ordering::Relaxed) {
+                        tracing::info!("the site broker answers again");
+                    }
                     return Ok(answer);
                 }
-                Err(error) => {
-                    error.downcast::<ClientError>().or_else(|error| error.downcast().map(ClientError::Transport))?
-                }
-            };
-            if !error.is_transient() {
-                return Err(explain(error));
-            }
-            if !self.is_failing.swap(true, Ordering::Relaxed) {
-                tracing::warn!("{:#}; will keep trying", explain(error));
+                Err(error) if !error.is_transient() => return Err(explain(error)),
+                Err(_) if self.is_failing.swap(true, Ordering::Relaxed) => {}
+                Err(error) => tracing::warn!("{:#}; will keep trying", explain(error)),
             }
             tokio::time::sleep(PAUSE).await;
         }

@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use gridmoot_api::ending::Ending;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::PollFlags;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
@@ -82,7 +83,12 @@ impl<'a, 'b> Tree<'a, 'b> {
     fn copy(&mut self, stream: usize) -> io::Result<()> {
         let Some(pipe) = &mut self.pipes[stream] else { return Ok(()) };
         let mut buffer = [0; PIPE_BYTES];
-        let length = pipe.read(&mut buffer)?;
+        // The job can open its own pipe, and take what was waiting there.
+        fcntl(&*pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        let length = match pipe.read(&mut buffer) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+            read => read?,
+        };
         if let Err(ending) = self.logs[stream].append(&buffer[..length]) {
             (self.log_failure, self.pipes) = (Some(ending), [None, None]);
         }
@@ -102,5 +108,14 @@ impl<'a, 'b> Tree<'a, 'b> {
             }
         }
         Ok(())
+    }
+}
+
+/// After an error in the runner, no process is left to its next job.
+impl Drop for Tree<'_, '_> {
+    fn drop(&mut self) {
+        if !self.is_gone {
+            processes::signal_each(&processes::descendants(Pid::this()), Signal::SIGKILL);
+        }
     }
 }

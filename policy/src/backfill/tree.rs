@@ -38,7 +38,7 @@ struct Node {
 
 impl Node {
     /// Scrambled arrival numbers keep the tree balanced with no random state.
-    fn height(&self) -> u64 {
+    fn priority(&self) -> u64 {
         let mixed = self.turn.place.arrival.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (mixed ^ (mixed >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93)
     }
@@ -101,7 +101,7 @@ impl Tree {
 
     fn join(self, later: Self) -> Self {
         match (self.0, later.0) {
-            (Some(mut first), Some(second)) if first.height() >= second.height() => {
+            (Some(mut first), Some(second)) if first.priority() >= second.priority() => {
                 first.right = std::mem::take(&mut first.right).join(Self(Some(second)));
                 first.into_tree()
             }

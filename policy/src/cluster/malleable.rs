@@ -3,7 +3,7 @@
 use gridmoot_api::{Seconds, Time};
 
 /// A malleable job keeps the most CPUs at which it is at least this efficient.
-pub const TARGET_EFFICIENCY: f64 = 0.7;
+const TARGET_EFFICIENCY: f64 = 0.7;
 
 /// Amdahl's law. The default is a perfect speed-up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -19,7 +19,7 @@ use gridmoot_api::summary::Hardware;
 use gridmoot_api::{Seconds, Time};
 
 pub use self::history::Run;
-pub use self::malleable::{TARGET_EFFICIENCY, projected_end};
+pub use self::malleable::projected_end;
 pub use self::placement::Placement;
 pub use self::scheduler::{Decision, Running, Scheduler};
 use crate::prediction::Label;

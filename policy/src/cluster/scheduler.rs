@@ -76,6 +76,8 @@ pub struct Scheduler<K> {
     policy: Box<dyn Place<K>>,
     nodes: Vec<Node>,
     classes: Vec<Class>,
+    /// A node has come or changed since they were made.
+    classes_are_stale: bool,
     history: History,
     waiting: Waiting<K>,
     running: BTreeMap<K, Running>,
@@ -83,20 +85,20 @@ pub struct Scheduler<K> {
 
 impl<K: Key> Scheduler<K> {
     pub fn new(placement: Placement) -> Self {
-        let (nodes, classes, history, running) = Default::default();
-        Self { policy: placement.build(), nodes, classes, history, waiting: Waiting::new(), running }
+        let (nodes, classes, classes_are_stale, history, running) = Default::default();
+        Self { policy: placement.build(), nodes, classes, classes_are_stale, history, waiting: Waiting::new(), running }
     }
 
     pub fn add_node(&mut self, node: Node) -> NodeIndex {
         self.nodes.push(node);
-        self.classes.clear();
+        self.classes_are_stale = true;
         self.nodes.len() - 1
     }
 
     /// Running jobs are left alone, even if the node has shrunk or closed.
     pub fn set_node(&mut self, index: NodeIndex, node: Node) {
         self.nodes[index] = node;
-        self.classes.clear();
+        self.classes_are_stale = true;
     }
 
     pub fn submit(&mut self, key: K, job: Job) {
@@ -237,9 +239,10 @@ impl<K: Key> Scheduler<K> {
     }
 
     fn sort_into_classes(&mut self) {
-        if !self.classes.is_empty() {
+        if !std::mem::take(&mut self.classes_are_stale) {
             return;
         }
+        let old = std::mem::take(&mut self.classes);
         for (index, node) in self.nodes.iter().enumerate().filter(|(_, node)| node.open) {
             match self.classes.iter_mut().find(|class| class.label == node.class) {
                 Some(class) => {
@@ -251,7 +254,7 @@ impl<K: Key> Scheduler<K> {
                     speed: node.speed,
                     nodes: vec![index],
                     cpus: node.capacity.cpus,
-                    busy: 0.0,
+                    busy: old.iter().find(|class| class.label == node.class).map_or(0.0, |class| class.busy),
                 }),
             }
         }

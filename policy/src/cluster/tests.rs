@@ -94,12 +94,7 @@ fn a_stream_of_small_jobs_that_outlive_their_predictions_cannot_starve_a_wide_on
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 48,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::backfill::tests::seeded(48))]
 
     #[test]
     fn every_job_gets_all_its_nodes_and_no_node_is_overfilled(

@@ -2,7 +2,6 @@
 
 use gridmoot_api::explain::{Explanation, Placement, SiteProspect, Standing, Verdict};
 use gridmoot_api::id::JobId;
-use gridmoot_api::name::SiteName;
 use gridmoot_api::site::SiteState;
 use gridmoot_api::{Seconds, Time};
 
@@ -11,25 +10,11 @@ use super::candidates::Seeker;
 use super::entry::Attempt;
 use super::foresight::likely_end;
 use crate::misfit::Misses;
-use crate::selection::{Ask, Candidate, ClusterView, Expected, SiteView};
+use crate::selection::{Ask, Candidate, ClusterView, SiteView};
 use crate::{Job, fit};
 
 /// The waits at so many busy sites are worked out from predictions, and the rest are as the sites give them.
 const FORESEEN_SITES: usize = 16;
-
-/// A site's offer to a job, in numbers, for a workflow's policy.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Prospect {
-    pub site: SiteName,
-    /// In the clusters that could run the job.
-    pub cpus: u64,
-    /// Those on which a job of its walltime could start now, net of offers.
-    pub open_cpus: u64,
-    pub wait_s: Seconds,
-    pub run_s: Seconds,
-    /// Attempts lost per second of running, lately.
-    pub failures_per_s: f64,
-}
 
 impl MetaCore {
     /// `None` if the job is not open.
@@ -43,34 +28,12 @@ impl MetaCore {
         self.account_for(now, self.stranger(job), None)
     }
 
-    /// What each site that takes jobs now, and could run this one, would do for it.
-    pub fn prospects(&self, now: Time, job: &Job) -> Vec<Prospect> {
-        let seeker = self.stranger(job);
-        let (ask, candidates) =
-            (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
-        let run = self.predict(now, seeker);
-        let at_site = |clusters: &[Candidate]| {
-            let times = |it: &Candidate| (it.expected_wait(&ask), run_on(it.view, job, run));
-            let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
-            let end = now + Seconds::from(job.resources.walltime_s);
-            Some(Prospect {
-                site: clusters.first()?.name.clone(),
-                cpus: clusters.iter().map(|it| it.view.cpus).sum(),
-                open_cpus: clusters.iter().map(|it| it.view.open_cpus(end).max(0) as u64).sum(),
-                wait_s,
-                run_s,
-                failures_per_s: self.sites[clusters.first()?.site].failures_per_s(now),
-            })
-        };
-        candidates.chunk_by(|one, other| one.site == other.site).filter_map(at_site).collect()
-    }
-
     pub(super) fn stranger<'a>(&self, job: &'a Job) -> Seeker<'a> {
         Seeker { job, user: self.shares.find_user(job), entry: None, unfit: &[], last: None }
     }
 
     fn account_for(&self, now: Time, seeker: Seeker, attempt: Option<&Attempt>) -> Explanation {
-        let mut sites = self.prospects_of(now, seeker);
+        let mut sites = self.site_prospects(now, seeker);
         let turn_s = if attempt.is_none() { self.wait_for_turn(seeker) } else { 0 };
         sites.iter_mut().filter_map(|prospect| prospect.expected_start.as_mut()).for_each(|start| *start += turn_s);
         let (standing, chosen) = match attempt {
@@ -93,7 +56,7 @@ impl MetaCore {
             None => {
                 let standing = self.standing_in_pool(now, seeker, &sites);
                 let (Standing::CanStart { site } | Standing::NoOpening { site }) = &standing else {
-                    return self.explanation(now, seeker.job, standing, None, sites);
+                    return self.explanation(now, seeker, standing, None, sites);
                 };
                 (standing.clone(), Some(site.clone()))
             }
@@ -101,23 +64,29 @@ impl MetaCore {
         sites.sort_by_key(|prospect| Some(&prospect.site) != chosen.as_ref());
         let best = sites.first().filter(|prospect| Some(&prospect.site) == chosen.as_ref());
         let times = best.and_then(|best| best.expected_start.zip(best.expected_run_s));
-        self.explanation(now, seeker.job, standing, times, sites)
+        self.explanation(now, seeker, standing, times, sites)
     }
 
     fn explanation(
         &self,
         now: Time,
-        job: &Job,
+        seeker: Seeker,
         standing: Standing,
         times: Option<(Time, Seconds)>,
         sites: Vec<SiteProspect>,
     ) -> Explanation {
+        let (job, predicted) = (seeker.job, self.run_time(now, seeker));
+        let at_its_site = |run: Seconds| {
+            [predicted.low, predicted.high]
+                .map(|end| (end.saturating_mul(run) / predicted.likely).min(job.resources.walltime_s.into()).max(1))
+        };
         let bound = self.waits.bound(job.resources.total_cpus(), job.resources.walltime_s.into());
         Explanation {
             message: standing.to_string(),
             standing,
             expected_start: times.map(|(start, _)| start),
             expected_finish: times.map(|(start, run)| likely_end(now, start, run, job)),
+            run_range_s: times.map(|(_, run)| at_its_site(run)),
             wait_bound_s: bound.map(|bound| bound.max(times.map_or(now, |(start, _)| start) - job.submitted)),
             sites,
         }
@@ -152,12 +121,13 @@ impl MetaCore {
         }
     }
 
-    fn prospects_of(&self, now: Time, seeker: Seeker) -> Vec<SiteProspect> {
+    fn site_prospects(&self, now: Time, seeker: Seeker) -> Vec<SiteProspect> {
         let run = self.predict(now, seeker);
         let open_to_vo = self.sites.iter().enumerate().filter_map(|(place, site)| {
             Some((place, site.view.as_ref().filter(|view| view.summary.vos.contains(&seeker.job.vo))?))
         });
-        let mut sites: Vec<_> = open_to_vo.map(|(place, view)| self.prospect(now, seeker, run, place, view)).collect();
+        let mut sites: Vec<_> =
+            open_to_vo.map(|(place, view)| self.site_prospect(now, seeker, run, place, view)).collect();
         let finish =
             |it: &SiteProspect| it.expected_start.zip(it.expected_run_s).map_or(Time::MAX, |(start, run)| start + run);
         sites.sort_by_key(finish);
@@ -175,7 +145,7 @@ impl MetaCore {
             self.candidates_at(now, seeker, place).filter_map(likely).chain(prospect.expected_start).min();
     }
 
-    fn prospect(&self, now: Time, seeker: Seeker, run: Seconds, place: usize, view: &SiteView) -> SiteProspect {
+    fn site_prospect(&self, now: Time, seeker: Seeker, run: Seconds, place: usize, view: &SiteView) -> SiteProspect {
         let (site, job) = (&self.sites[place], seeker.job);
         let able = view
             .clusters

@@ -15,7 +15,7 @@ use super::habits::Habits;
 use super::health::Backoff;
 use super::site::Site;
 use super::{MetaCore, Timer};
-use crate::prediction::{Arrival, Label, Query, WaitBounds, tells_run_time};
+use crate::prediction::{Arrival, Label, Query, RunTime, WaitBounds, tells_run_time};
 use crate::selection::Expected;
 use crate::{Job, fit};
 
@@ -41,14 +41,17 @@ impl MetaCore {
     }
 
     /// A job keeps its prediction until another of its owner's ends.
-    pub(super) fn predict(&self, now: Time, Seeker { job, user, entry, .. }: Seeker) -> Seconds {
-        match entry.and_then(|entry| Some((self.shares.users[entry.user].runs, entry.predicted?))) {
+    pub(super) fn predict(&self, now: Time, seeker: Seeker) -> Seconds {
+        match seeker.entry.and_then(|entry| Some((self.shares.users[entry.user].runs, entry.predicted?))) {
             Some((runs, (runs_then, predicted))) if runs == runs_then => predicted,
-            _ => {
-                let arrival = entry.and_then(|entry| entry.arrival);
-                self.predictor.predict(&Query { arrival, ..query(now, job, self.label(job, user)) }).likely
-            }
+            _ => self.run_time(now, seeker).likely,
         }
+    }
+
+    /// A fresh prediction, with its interval.
+    pub(super) fn run_time(&self, now: Time, Seeker { job, user, entry, .. }: Seeker) -> RunTime {
+        let arrival = entry.and_then(|entry| entry.arrival);
+        self.predictor.predict(&Query { arrival, ..query(now, job, self.label(job, user)) })
     }
 
     pub(super) fn update_prediction(&mut self, now: Time, id: JobId) {

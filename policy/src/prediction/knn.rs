@@ -1,5 +1,5 @@
 //! `knn`, after Iverson, Özgüner and Potter: a kernel-weighted mean of the app's nearest past runs.
-//! The machine's benchmark scores are coordinates too, so runs on one machine inform another.
+//! Runs are scaled by their machine's speed, so those on one machine inform another.
 
 use super::samples::Samples;
 use super::{Predictor, Query, RunTime};

@@ -98,8 +98,6 @@ pub struct Query<'a> {
     pub cpus: u32,
     /// The machine's speed: at 2, a job takes half the time that it takes at 1.
     pub speed: f64,
-    /// The machine's benchmark scores, in the same order for every machine.
-    pub scores: &'a [f64],
 }
 
 impl Query<'static> {
@@ -107,7 +105,7 @@ impl Query<'static> {
     pub fn new(user: Label, submitted: Time, walltime: Seconds, cpus: u32) -> Self {
         static NO_PARAMS: BTreeMap<String, f64> = BTreeMap::new();
         let (job, now, arrival, app) = (0, submitted, None, None);
-        Self { job, now, arrival, user, app, params: &NO_PARAMS, submitted, walltime, cpus, speed: 1.0, scores: &[] }
+        Self { job, now, arrival, user, app, params: &NO_PARAMS, submitted, walltime, cpus, speed: 1.0 }
     }
 }
 

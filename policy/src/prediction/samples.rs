@@ -65,12 +65,12 @@ impl Samples {
 fn families(query: &Query) -> impl Iterator<Item = Label> {
     let names: Vec<_> = query.params.keys().collect();
     let owners = query.app.map(Ok).into_iter().chain([Err(query.user)]);
-    owners.map(move |owner| Label::of((owner, &names, query.scores.len())))
+    owners.map(move |owner| Label::of((owner, &names)))
 }
 
 /// With no parameters, the walltime asked for is the best sign of a job's size.
 fn point(query: &Query) -> Vec<f64> {
-    let params = query.params.values().take(MOST_PARAMS).chain(query.scores).copied();
+    let params = query.params.values().take(MOST_PARAMS).copied();
     let walltime = query.params.is_empty().then_some(query.walltime as f64);
     params.chain([f64::from(query.cpus)]).chain(walltime).collect()
 }

@@ -40,16 +40,6 @@ fn runs_on_one_machine_inform_a_faster_one() {
 }
 
 #[test]
-fn knn_trusts_the_machine_with_the_nearest_scores() {
-    let (mut predictor, query) = (Prediction::Knn.build(), Query::new(ANN, 0, DAY, 1));
-    for _ in 0..5 {
-        predictor.learn(&Query { scores: &[1.0, 9.0], ..query }, 100.0);
-        predictor.learn(&Query { scores: &[9.0, 1.0], ..query }, 900.0);
-    }
-    assert_eq!(predictor.predict(&Query { scores: &[2.0, 8.0], ..query }).likely, 100);
-}
-
-#[test]
 fn auto_tells_apart_the_requests_that_last_two_mixes() {
     let [test, production] = [(600, 1), (DAY, 64)].map(|(walltime, cpus)| Query::new(ANN, 0, walltime, cpus));
     let answers = [Prediction::Auto, Prediction::LastTwo].map(|prediction| {

@@ -167,7 +167,7 @@ impl SiteCore {
         if let Some(partition) = partition.and_then(|place| self.partitions.as_mut()?.get_mut(place)) {
             learn(&mut partition.record, job, started, at, ending);
             if tells_run_time(ending) {
-                partition.held.learn(&offers::request(at, job), (at - started).max(0), at);
+                partition.held.learn(&partition.request(at, job), (at - started).max(0), at);
             }
         }
     }

@@ -140,7 +140,7 @@ impl SiteCore {
         if partition.held.waiting_count() == 0 && partition.submitted < max_blocked {
             return self.submit(now, id);
         }
-        let request = request(now, &attempt.job);
+        let request = partition.request(now, &attempt.job);
         let predicted = predicted.unwrap_or(request.walltime).min(request.walltime).max(1);
         partition.held.submit(id, Request { predicted, ..request });
     }
@@ -157,12 +157,6 @@ impl SiteCore {
         partition.enqueue(id, &attempt.job, attempt.on_nodes);
         self.actions.push(SiteAction::Submit { attempt: id, cluster });
     }
-}
-
-/// The job as the grid queue sees it.
-pub(super) fn request(now: Time, job: &Job) -> Request {
-    let need = Amount::cpus(job.resources.total_cpus().into());
-    Request { owner: Some(job.owner()), ..Request::new(need, now, job.resources.walltime_s.into()) }
 }
 
 /// The cluster with the least cost gets the job.

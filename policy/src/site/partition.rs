@@ -7,7 +7,7 @@ use gridmoot_api::{Seconds, Time};
 use super::nodes;
 use crate::Job;
 use crate::aggregation::{Plan, shape_of};
-use crate::backfill::{Backfilling, Queue};
+use crate::backfill::{Backfilling, Queue, Request};
 use crate::timeline::{Amount, Timeline};
 
 pub struct Partition {
@@ -128,9 +128,15 @@ impl Partition {
         load.queued_jobs += (queued.len() + self.held.waiting_count()) as u64;
     }
 
+    /// The job as the grid queue sees it.
+    pub fn request(&self, now: Time, job: &Job) -> Request {
+        Request { owner: Some(job.owner()), ..Request::new(Amount::cpus(cpus(job).into()), now, self.limit(job)) }
+    }
+
     /// The time that the batch system plans the job with.
     fn limit(&self, job: &Job) -> Seconds {
-        Seconds::from(job.resources.walltime_s) + Seconds::from(self.cluster.margin_s)
+        let most = self.cluster.max_walltime_s.unwrap_or(u32::MAX).max(job.resources.walltime_s);
+        job.resources.walltime_s.saturating_add(self.cluster.margin_s).min(most).into()
     }
 
     fn dequeue(&mut self, attempt: AttemptId) -> bool {

@@ -213,7 +213,8 @@ impl FlowCore {
         };
         let sites = self.dry_run(now, job).sites;
         let message = standing.to_string();
-        Some(Explanation { standing, message, expected_start: None, expected_finish: None, wait_bound_s: None, sites })
+        let (expected_start, expected_finish, run_range_s, wait_bound_s) = Default::default();
+        Some(Explanation { standing, message, expected_start, expected_finish, run_range_s, wait_bound_s, sites })
     }
 
     fn plan(&mut self, now: Time, id: WorkflowId) {

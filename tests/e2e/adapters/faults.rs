@@ -51,7 +51,7 @@ pub async fn queued_jobs_are_recalled_removed_and_outlive_the_broker(site: &mut 
     let [withdrawn, cancelled, dropped, waiting] = names.map(|name| site.offer(site.counted(name)));
     for (name, attempt) in names.into_iter().zip([withdrawn, cancelled, dropped, waiting]) {
         site.raise(&format!("{name}.end"));
-        site.is_listed(attempt, true).await;
+        site.until_listed(attempt, true).await;
     }
     site.order(Order::Withdraw { attempt: withdrawn });
     assert_eq!(site.final_report(withdrawn).await, Report::Withdrawn);
@@ -60,8 +60,8 @@ pub async fn queued_jobs_are_recalled_removed_and_outlive_the_broker(site: &mut 
     site.broker.restart();
     site.order(Order::Cancel { attempt: cancelled });
     assert_eq!(site.final_report(cancelled).await, Report::Withdrawn);
-    site.is_listed(withdrawn, false).await;
-    site.is_listed(cancelled, false).await;
+    site.until_listed(withdrawn, false).await;
+    site.until_listed(cancelled, false).await;
     assert!(site.lines("waiting").is_empty(), "the blocker still holds its CPUs");
 
     // The blocker ends while no broker runs.
@@ -82,7 +82,7 @@ pub async fn the_broker_is_killed_while_it_submits(site: &mut Site<'_>) {
     site.raise("stall");
     let names = ["in-hand", "next"];
     let attempts = names.map(|name| site.offer(site.counted(name)));
-    site.is_listed(attempts[0], true).await;
+    site.until_listed(attempts[0], true).await;
     site.broker.kill();
     site.lower("stall");
     site.broker.restart();
@@ -121,7 +121,7 @@ pub async fn queries_do_not_grow_with_the_queue(site: &Site<'_>) {
     let before = submissions();
     let attempts: Vec<_> = (0..JOBS).map(|_| site.offer(command(&["true"]))).collect();
     eventually("all are submitted", async || (submissions() >= before + JOBS).then_some(())).await;
-    site.is_listed(attempts[JOBS - 1], true).await;
+    site.until_listed(attempts[JOBS - 1], true).await;
 
     let start = site.lines("calls").len();
     calls_reach(site, system.queries[0], 2).await;

@@ -50,7 +50,7 @@ async fn a_job_that_prints_without_end_stops_at_the_limit_and_harms_no_other() {
     assert_eq!(site.log(quiet, Stdout), "heard\n");
     assert_eq!(site.end(flood).await.0, Ending::LogLimit);
     assert_eq!(site.log(flood, Stdout).len() as u64, LOG_BYTES);
-    site.is_clean().await;
+    site.until_clean().await;
 }
 
 #[tokio::test]

@@ -53,7 +53,7 @@ async fn contract(batch: Option<(&System, &Testbed)>) {
         faults::the_broker_is_killed_while_it_submits(&mut site).await;
         faults::the_scheduler_is_down_and_then_hangs(&site).await;
     }
-    site.is_clean().await;
+    site.until_clean().await;
     if batch.is_some() {
         faults::queries_do_not_grow_with_the_queue(&site).await;
     }

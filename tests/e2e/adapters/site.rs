@@ -152,7 +152,7 @@ impl<'a> Site<'a> {
     }
 
     /// Waits until the scheduler has the attempt, or has it no longer.
-    pub async fn is_listed(&self, attempt: AttemptId, expected: bool) {
+    pub async fn until_listed(&self, attempt: AttemptId, expected: bool) {
         eventually(&format!("the scheduler's listing of {attempt} is {expected}"), async || {
             let listed = match self.batch {
                 Some((system, testbed)) => testbed.shell(system.list).contains(&attempt.to_string()),
@@ -163,7 +163,7 @@ impl<'a> Site<'a> {
         .await
     }
 
-    pub async fn is_clean(&self) {
+    pub async fn until_clean(&self) {
         let is_empty = |name| fs::read_dir(self.private("state/work/demo").join(name)).unwrap().next().is_none();
         eventually("the spool is empty", async || (is_empty("control") && is_empty("jobs")).then_some(())).await
     }

@@ -1,7 +1,6 @@
 //! A real S3 server, as the meta-broker's storage and as a location of a site; and the limits on what is stored.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -14,7 +13,7 @@ use gridmoot_platform::service::Service;
 use serde_json::json;
 
 use super::{job, kept, staging_failure, upload};
-use crate::support::{Process, Testbed, eventually, folder, gridmoot, output, refusal, submit};
+use crate::support::{Process, Testbed, claim_ports, eventually, folder, gridmoot, output, refusal, submit};
 
 /// A meta-broker with this `[files]` table, its admin, and a member of `demo`.
 async fn meta_broker(dir: &Path, files: &str) -> (Service, Client, Client) {
@@ -31,19 +30,12 @@ async fn meta_broker(dir: &Path, files: &str) -> (Service, Client, Client) {
     (service, admin, member)
 }
 
-/// Eight free ports in a row, below those that the kernel hands out. The port before them is held as the claim.
-fn claim_ports() -> (u16, TcpListener) {
-    let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok();
-    let claim = |port| Some((port + 1, bind(port).filter(|_| (port + 1..=port + 8).all(|next| bind(next).is_some()))?));
-    (11_000..16_000).step_by(10).find_map(claim).expect("free ports")
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn files_pass_through_s3_and_only_where_the_operator_allows() {
     if Command::new("micromamba").arg("--version").output().is_err() {
         return eprintln!("skipped, as it needs micromamba to install SeaweedFS: S3");
     }
-    let ((port, _claim), home) = (claim_ports(), folder(0o700));
+    let ((port, _claim), home) = (claim_ports(8), folder(0o700));
     let server = Testbed::up("s3", &[&format!("port={port}"), "buckets=store data"]);
     let secret = server.path().join("secret");
     let keys = format!(

@@ -13,7 +13,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 /// The binary, with none of the caller's own Gridmoot settings.
 pub fn gridmoot(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gridmoot"));
-    for name in ["GRIDMOOT_URL", "GRIDMOOT_TOKEN", "GRIDMOOT_ADMIN_TOKEN", "GRIDMOOT_CA_FILE"] {
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("GRIDMOOT_")) {
         command.env_remove(name);
     }
     command.args(arguments).env("XDG_STATE_HOME", "/nonexistent").stdin(Stdio::null());

@@ -54,6 +54,16 @@ fn an_explanation_goes_site_by_site() {
 }
 
 #[test]
+fn the_range_of_a_run_narrows_with_history() {
+    let mut rig = Rig::new(&[("north", 1)]);
+    let range = |rig: &Rig| rig.meta.dry_run(rig.now, &job(99, "a/ada", 1)).run_range_s.unwrap();
+    assert_eq!(range(&rig), [1, 3600]);
+    (0..20).for_each(|number| rig.submit(job(number, "a/ada", 1), 100));
+    rig.run(2000);
+    assert_eq!(range(&rig), [100, 100]);
+}
+
+#[test]
 fn the_expected_start_counts_the_owners_jobs_that_are_ahead() {
     let mut rig = Rig::new(&[("north", 2)]);
     (0..9).for_each(|number| rig.submit(job(number, "a/ada", 1), 3600));

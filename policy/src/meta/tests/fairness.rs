@@ -68,7 +68,7 @@ fn a_heavy_user_yields_queue_places_to_a_light_one_unless_local_users_would_gain
     for (local_jobs, places) in [(0, 1), (1, 2)] {
         let mut rig = Rig::new(&[("north", 4)]);
         let (site, ending) = (name("north"), Ending::SUCCESS);
-        rig.tell(MetaEvent::PastRun { job: job(9, "a/bob", 4), site, started: -100, ended: 0, ending, usage: None });
+        rig.tell(MetaEvent::PastRun { job: job(9, "a/bob", 4), site, started: -36_000, ended: 0, ending, usage: None });
         let queued = vec![Queued { attempt: None, cpus: 4, walltime_s: 600, expected_start: None }; local_jobs];
         rig.site("north").free = 0;
         rig.site("north").core.handle(0, SiteEvent::Snapshot(vec![Cluster { queued, ..machine(4, 4, 600) }]));

@@ -105,8 +105,11 @@ impl Ballot {
         let agreement = smoothed(&runs, &own, |ratio| if ratio > 0.5 { ratio.powi(16) } else { 0.0 });
         let (arrival, last_alike) = (user.arrival(query), last_alike.unwrap_or(walltime));
         let subject = Subject { query, user, arrival, walltime, cpus, elapsed, longest, last_alike, last_run };
-        let votes = votes().zip(agreement).map(|(vote, agreement)| subject.describe(vote, agreement)).collect();
-        Some(Self { job: subject.traits(history, alike()), runs, votes })
+        let mut described = vec![[0.0; VOTE_TRAITS]; runs.len()];
+        for ((vote, agreement), traits) in votes().zip(agreement).zip(&mut described) {
+            subject.describe(vote, agreement, traits);
+        }
+        Some(Self { job: subject.traits(history, alike()), runs, votes: described })
     }
 }
 
@@ -147,7 +150,7 @@ impl Subject<'_> {
     }
 
     /// `agreement` counts the user's runs of nearly the same length.
-    fn describe(&self, vote: &Vote, agreement: f32) -> [f32; VOTE_TRAITS] {
+    fn describe(&self, vote: &Vote, agreement: f32, traits: &mut [f32; VOTE_TRAITS]) {
         let Self { query, user, arrival, walltime, cpus, .. } = *self;
         let outlived = self.elapsed.iter().filter(|elapsed| **elapsed > 1.1 * vote.run).count();
         let own = [
@@ -184,11 +187,9 @@ impl Subject<'_> {
                 apart(past.arrival.last_run, arrival.last_run).min(3.0) / 2.0,
             ]
         });
-        let mut traits = [0.0; VOTE_TRAITS];
         let (first, rest) = traits.split_at_mut(own.len());
         first.copy_from_slice(&own);
         rest.copy_from_slice(&of_past);
-        traits
     }
 }
 

@@ -97,8 +97,8 @@ impl Predictor for Lessons {
 /// The slope of the kernel score whose kernel is accuracy itself. The true chances score best, so the votes' weights
 /// can be read as chances.
 fn add_gradient(gradient: &mut Network, network: &Network, ballot: &Ballot, run: f32) {
-    let hidden: Vec<Layer> = network.hidden(ballot).collect();
-    let chances = network.chances(hidden.iter().copied());
+    let hidden = network.hidden(ballot);
+    let chances = network.chances(&hidden);
     let expected = ballot.runs.iter().zip(expected_accuracies(&ballot.runs, &chances));
     let gains: Vec<f32> = expected.map(|(vote, expected)| vote.min(run) / vote.max(run) - expected).collect();
     let mean_gain: f32 = gains.iter().zip(&chances).map(|(gain, chance)| gain * chance).sum();

@@ -9,6 +9,7 @@ pub type Layer = [f32; HIDDEN];
 
 /// A row for each trait of the job, one for each trait of a vote, and the output's.
 #[derive(Clone)]
+#[repr(align(64))]
 pub struct Network(pub [Layer; ROWS]);
 
 #[allow(clippy::approx_constant, reason = "a weight may look like one by chance")]
@@ -19,22 +20,24 @@ impl Network {
 
     /// The chance of each vote being right.
     pub fn weigh(&self, ballot: &Ballot) -> Vec<f32> {
-        self.chances(self.hidden(ballot))
+        self.chances(&self.hidden(ballot))
     }
 
     /// The hidden layer for each vote.
-    pub fn hidden<'a>(&'a self, ballot: &'a Ballot) -> impl Iterator<Item = Layer> + 'a {
-        let (job_rows, vote_rows) = self.0.split_at(JOB_TRAITS);
-        let shared = combined([0.0; HIDDEN], job_rows, &ballot.job);
-        ballot.votes.iter().map(move |vote| {
-            let mut layer = combined(shared, vote_rows, vote);
-            layer.iter_mut().for_each(|unit| *unit = if *unit > 0.0 { *unit } else { 0.0 });
-            layer
-        })
+    pub fn hidden(&self, ballot: &Ballot) -> Vec<Layer> {
+        let (job_rows, vote_rows) = self.0[..ROWS - 1].split_at(JOB_TRAITS);
+        let mut shared = [0.0; HIDDEN];
+        job_rows.iter().zip(ballot.job).for_each(|(row, value)| add_scaled(&mut shared, row, value));
+        let mut layers = vec![[0.0; HIDDEN]; ballot.votes.len().next_multiple_of(2)];
+        for (layers, votes) in layers.as_chunks_mut().0.iter_mut().zip(ballot.votes.chunks(2)) {
+            activate(layers, &shared, vote_rows, &votes[0], &votes[votes.len() - 1]);
+        }
+        layers.truncate(ballot.votes.len());
+        layers
     }
 
-    pub fn chances(&self, hidden: impl Iterator<Item = Layer>) -> Vec<f32> {
-        let mut chances: Vec<f32> = hidden.map(|layer| dot(&layer, self.output())).collect();
+    pub fn chances(&self, hidden: &[Layer]) -> Vec<f32> {
+        let mut chances: Vec<f32> = hidden.iter().map(|layer| dot(layer, self.output())).collect();
         let highest = chances.iter().copied().fold(f32::MIN, f32::max);
         chances.iter_mut().for_each(|chance| *chance = (*chance - highest).max(-30.0).exp());
         let total: f32 = chances.iter().sum();
@@ -47,17 +50,24 @@ impl Network {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn add_scaled(sum: &mut Layer, row: &Layer, factor: f32) {
     for unit in 0..HIDDEN {
         sum[unit] += factor * row[unit];
     }
 }
 
-#[inline]
-fn combined(mut sum: Layer, rows: &[Layer], traits: &[f32]) -> Layer {
-    rows.iter().zip(traits).for_each(|(row, value)| add_scaled(&mut sum, row, *value));
-    sum
+/// Two votes at once keep wide registers busy. They do the same sums in the same order, so every processor agrees.
+#[multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn activate(layers: &mut [Layer; 2], shared: &Layer, rows: &[Layer], one: &[f32], other: &[f32]) {
+    let mut sums = [*shared; 2];
+    for ((row, one), other) in rows.iter().zip(one).zip(other) {
+        add_scaled(&mut sums[0], row, *one);
+        add_scaled(&mut sums[1], row, *other);
+    }
+    for (unit, sum) in layers.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+        *unit = if *sum > 0.0 { *sum } else { 0.0 };
+    }
 }
 
 /// Summed in four lanes, which the compiler may not do by itself with floats.
