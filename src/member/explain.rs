@@ -52,11 +52,12 @@ fn describe(explanation: &Explanation) -> String {
         Standing::Running { .. } => ("Started", "Expected to end"),
         _ => ("Expected to start", "Expected to end"),
     };
+    let range = explanation.run_range_s.filter(|[low, high]| low < high);
     let facts = [
         ("Standing", Some(output::inert(&explanation.message))),
         (start, explanation.expected_start.map(when)),
         (finish, explanation.expected_finish.map(when)),
-        ("Run", explanation.run_range_s.map(|[low, high]| format!("probably {} to {}", span(low), span(high)))),
+        ("Run", range.map(|[low, high]| format!("probably {} to {}", span(low), span(high)))),
         ("Wait", explanation.wait_bound_s.map(|bound| format!("at most {} in all, for 95% of such jobs", span(bound)))),
     ];
     let facts = output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.into(), fact?])));
