@@ -19,6 +19,9 @@ use url::Url;
 
 use super::Depot;
 
+/// A kept output stays in the cache for the jobs that read it. Smaller ones are soon fetched, and may come in millions.
+const LEAST_CACHED_BYTES: u64 = 1 << 20;
+
 impl Depot {
     /// Hands in all that it can, and then tells of the first file that it could not.
     pub(super) async fn empty_outbox(&self, attempt: AttemptId, usage: &mut Usage) -> Transferred<()> {
@@ -32,6 +35,9 @@ impl Depot {
             .await
             .map_err(|error| error.about("outputs"));
         let are_kept = outcome.as_ref().map(|bytes| usage.staged_bytes += bytes).is_ok();
+        for (&blob, number) in kept.iter().filter(|(blob, _)| are_kept && blob.size >= LEAST_CACHED_BYTES) {
+            self.cache.add(blob, &outbox.join(number.to_string()));
+        }
 
         let mut results = Results { files: Vec::new(), steps };
         for (number, file) in files.into_iter().enumerate() {

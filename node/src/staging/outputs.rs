@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Instant;
 
@@ -66,8 +66,14 @@ impl Stager<'_> {
         let checksum = async || transfer::copy(transfer::chunks(found.open()?.0), tokio::io::sink()).await;
         let blob = match url.filter(|url| !is_s3(url)) {
             None => {
+                let parcel = self.spool.file(self.attempt, Part::Outbox).join(number.to_string());
+                let (file, _) = found.open()?;
+                // Through another name the file could change while it waits in the outbox or lies in the cache.
+                if file.metadata()?.nlink() > 1 {
+                    return transfer::save(transfer::chunks(file), create(&parcel, false)?).await;
+                }
                 let blob = checksum().await?;
-                link(&found.path, &self.spool.file(self.attempt, Part::Outbox).join(number.to_string()))?;
+                link(&found.path, &parcel)?;
                 return Ok(blob);
             }
             Some(url) if url.scheme() == "file" => {

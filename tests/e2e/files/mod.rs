@@ -87,6 +87,25 @@ async fn local_files_go_in_and_come_back() {
 }
 
 #[tokio::test]
+async fn a_site_fetches_no_large_output_that_it_made_itself() {
+    let federation = Federation::up(2, 2).await;
+    let (member, alias) = (&federation.member, federation.shared("alias"));
+    let script = format!("seq 300000 >a; seq 400000 >b; ln b {}", alias.display());
+    let maker = json!({"outputs": [{"path": "a"}, {"path": "b"}], "requires": {"sites": ["local-1"]}});
+    let maker = submit(member, &job(&script, maker)).await;
+    let sent_bytes = ended(member, maker).await.usage.unwrap().staged_bytes;
+    fs::write(&alias, fs::read_to_string(&alias).unwrap().replace('4', "5")).unwrap();
+
+    let inputs = ["a", "b"].map(|name| json!({"path": name, "job": maker, "output": name}));
+    for (site, fetched_bytes) in [("local-1", 0), ("local-2", sent_bytes)] {
+        let taker =
+            submit(member, &job("tail -qn1 a b", json!({"inputs": inputs, "requires": {"sites": [site]}}))).await;
+        assert_eq!(output(member, taker).await, "300000\n400000\n");
+        assert_eq!(ended(member, taker).await.usage.unwrap().staged_bytes, fetched_bytes, "{site}");
+    }
+}
+
+#[tokio::test]
 async fn outputs_pass_between_sites_and_never_between_vos() {
     let federation = Federation::up(2, 2).await;
     let (member, stranger) = (&federation.member, federation.add_vo("other").await);
