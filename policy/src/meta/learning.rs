@@ -54,6 +54,10 @@ impl MetaCore {
         self.predictor.predict(&Query { arrival, ..query(now, job, self.label(job, user)) })
     }
 
+    pub(super) fn mean_run(&self, now: Time, Seeker { job, user, .. }: Seeker) -> Seconds {
+        self.predictor.mean(&query(now, job, self.label(job, user)))
+    }
+
     pub(super) fn update_prediction(&mut self, now: Time, id: JobId) {
         let Some(predicted) = self.jobs.get(&id).map(|entry| self.predict(now, entry.as_ref().into())) else { return };
         if let Some(entry) = self.jobs.get_mut(&id) {
@@ -107,7 +111,7 @@ impl MetaCore {
         record_wait(&mut self.waits, job, started);
         let mut speed = 1.0;
         if let Some(site) = self.site_places.get(site).map(|&site| &mut self.sites[site]) {
-            site.note_run(ended, run, matches!(ending, Ending::Lost { .. }));
+            site.record.note_run(ended, run, matches!(ending, Ending::Lost { .. }));
             site.proven |= *ending == Ending::SUCCESS;
             let able =
                 site.view.iter().flat_map(|view| &view.clusters).find(|it| fit::could_run(&it.shape, job).is_ok());
@@ -148,7 +152,7 @@ impl MetaCore {
         let (job, user, site) = (&entry.job, entry.user, &mut self.sites[closed.site]);
         let wall_s = wall_s(closed.started, at, usage);
         self.shares.charge(user, at, wall_s.max(LEAST_CHARGE_S) * f64::from(job.resources.total_cpus()));
-        site.note_run(at, wall_s as Seconds, matches!(ending, Ending::Lost { .. }));
+        site.record.note_run(at, wall_s as Seconds, matches!(ending, Ending::Lost { .. }));
         let account = &mut self.shares.users[user];
         let query = Query { speed: speed(site, closed, job), arrival: entry.arrival, ..query(at, job, account.label) };
         if tells_run_time(ending) {

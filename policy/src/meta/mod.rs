@@ -18,6 +18,7 @@ mod peering;
 mod placing;
 mod pool;
 mod prospects;
+mod record;
 mod room;
 mod settings;
 mod shares;

@@ -19,7 +19,10 @@ pub struct Prospect {
     pub wait_s: Seconds,
     pub run_s: Seconds,
     /// Attempts lost per second of running, lately.
-    pub failures_per_s: f64,
+    pub losses_per_s: f64,
+    /// How often it has fallen silent lately, and for how long on average.
+    pub cuts_per_s: f64,
+    pub outage_s: f64,
 }
 
 impl MetaCore {
@@ -28,18 +31,21 @@ impl MetaCore {
         let seeker = self.stranger(job);
         let (ask, candidates) =
             (Ask { now, job, expected: Expected::default(), due: false }, self.candidates(now, seeker));
-        let run = self.predict(now, seeker);
+        let run = self.mean_run(now, seeker);
         let at_site = |clusters: &[Candidate]| {
             let times = |it: &Candidate| (it.expected_wait(&ask), run_on(it.view, job, run));
             let (wait_s, run_s) = clusters.iter().map(times).min_by_key(|(wait, run)| wait + run)?;
             let end = now + Seconds::from(job.resources.walltime_s);
+            let record = &self.sites[clusters.first()?.site].record;
             Some(Prospect {
                 site: clusters.first()?.name.clone(),
                 cpus: clusters.iter().map(|it| it.view.cpus).sum(),
                 open_cpus: clusters.iter().map(|it| it.view.open_cpus(end).max(0) as u64).sum(),
                 wait_s,
                 run_s,
-                failures_per_s: self.sites[clusters.first()?.site].failures_per_s(now),
+                losses_per_s: record.losses_per_s(now),
+                cuts_per_s: record.cuts_per_s(now),
+                outage_s: record.outage_s(now),
             })
         };
         candidates.chunk_by(|one, other| one.site == other.site).filter_map(at_site).collect()

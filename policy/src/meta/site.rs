@@ -10,6 +10,7 @@ use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashSet;
 
 use super::health::{Backoff, Fading, Pace};
+use super::record::Record;
 use crate::selection::SiteView;
 
 /// A site that has yet to be seen to run a job is given this many at a time.
@@ -21,10 +22,6 @@ const MISS_WEIGHT: f32 = 0.05;
 const MAX_MISS_RATE: f32 = 0.2;
 /// Lateness is forgiven with this half-life.
 const LATENESS_HALF_LIFE: Seconds = 1800;
-/// Losses are forgotten with this half-life.
-const FAILURE_HALF_LIFE: Seconds = 7 * 86_400;
-/// Running time that a site is credited with at the start, so that one loss does not read as certain failure.
-const PRIOR_RUNNING_S: f64 = 3600.0;
 
 pub struct Site {
     pub name: SiteName,
@@ -54,14 +51,13 @@ pub struct Site {
     pub our_cpus: u64,
     /// Users whose jobs fail fast here, and who have had one succeed elsewhere since.
     pub accusers: Vec<usize>,
+    pub record: Record,
     bars: Vec<Bar>,
     /// Refusals since the site's load last changed.
     refusals_in_a_row: u32,
     /// The share of recent offers for an opening that it refused.
     miss_rate: f32,
     lateness: Fading,
-    losses: Fading,
-    running_s: Fading,
 }
 
 /// The site has refused a job of this size for an opening that its summary shows.
@@ -91,12 +87,11 @@ impl Site {
             quick_ends: Pace::default(),
             our_cpus: 0,
             accusers: Vec::new(),
+            record: Record::new(silent_at),
             bars: Vec::new(),
             refusals_in_a_row: 0,
             miss_rate: 0.0,
             lateness: Fading::default(),
-            losses: Fading::default(),
-            running_s: Fading::default(),
         }
     }
 
@@ -182,16 +177,5 @@ impl Site {
         } else {
             self.lateness = Fading::default();
         }
-    }
-
-    pub fn note_run(&mut self, at: Time, run: Seconds, lost: bool) {
-        self.running_s.add(at, FAILURE_HALF_LIFE, run as f64);
-        if lost {
-            self.losses.add(at, FAILURE_HALF_LIFE, 1.0);
-        }
-    }
-
-    pub fn failures_per_s(&self, now: Time) -> f64 {
-        self.losses.get(now, FAILURE_HALF_LIFE) / (self.running_s.get(now, FAILURE_HALF_LIFE) + PRIOR_RUNNING_S)
     }
 }

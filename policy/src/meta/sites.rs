@@ -54,6 +54,10 @@ impl MetaCore {
         let site = &mut self.sites[place];
         let silent_at = now.saturating_add(held_s).saturating_add(self.settings.silence_s.into());
         if !site.online {
+            if site.current {
+                // What a longer one costs is counted in losses, and a week's maintenance should not condemn the site.
+                site.record.note_silence(now, (now - site.silent_at).clamp(0, self.settings.lost_after_s.into()));
+            }
             self.timers.remove(&(site.silent_at, Timer::Silence(place)));
             self.timers.insert((silent_at, Timer::Silence(place)));
             (site.online, site.silent_at) = (true, silent_at);

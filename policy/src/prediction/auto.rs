@@ -41,6 +41,10 @@ impl Predictor for Auto {
         informed.unwrap_or_else(|| self.similar.predict(query))
     }
 
+    fn mean(&self, query: &Query) -> Seconds {
+        if query.params.is_empty() { self.similar.mean(query) } else { self.predict(query).likely }
+    }
+
     fn submitted(&mut self, query: &Query) -> Option<Arrival> {
         self.similar.submitted(query)
     }

@@ -54,6 +54,11 @@ impl Prediction {
 pub trait Predictor: Send + Sync {
     fn predict(&self, query: &Query) -> RunTime;
 
+    /// For plans that add up many runs of one app, and so need a steady figure more than the likeliest.
+    fn mean(&self, query: &Query) -> Seconds {
+        self.predict(query).likely
+    }
+
     /// Takes in a new job. What it returns belongs in every later query for the job.
     fn submitted(&mut self, _query: &Query) -> Option<Arrival> {
         None

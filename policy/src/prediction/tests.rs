@@ -40,6 +40,15 @@ fn runs_on_one_machine_inform_a_faster_one() {
 }
 
 #[test]
+fn an_apps_mean_holds_while_its_jobs_wait_for_their_files() {
+    let (mut predictor, query) = (Prediction::Auto.build(), Query::new(ANN, 0, 2000, 1));
+    let query = Query { app: Some(Label::of("blast")), ..query };
+    [8.0, 8.0, 14.0].into_iter().for_each(|run| predictor.learn(&query, run));
+    (1..20).for_each(|job| predictor.started(&Query { job, ..query }));
+    assert_eq!([1.0, 2.0].map(|speed| predictor.mean(&Query { now: 50, speed, ..query })), [10, 5]);
+}
+
+#[test]
 fn auto_tells_apart_the_requests_that_last_two_mixes() {
     let [test, production] = [(600, 1), (DAY, 64)].map(|(walltime, cpus)| Query::new(ANN, 0, walltime, cpus));
     let answers = [Prediction::Auto, Prediction::LastTwo].map(|prediction| {

@@ -1,11 +1,12 @@
-//! The files that several of a workflow's tasks read: how large they seem to be, and which sites have them.
+//! The files that a workflow's tasks share, as makers or readers: how large they seem to be, and which sites have them.
 //!
-//! A site fetches such a file once, so the first task that reads it there pays for all. Sites do not list their
-//! caches, and a URL has no size until it is fetched, so both are inferred from the workflow's own attempts.
+//! A site keeps what it has made or fetched, so the first task that reads a file there pays for all. Sites do not list
+//! their caches, and a URL has no size until it is fetched, so both are inferred from the workflow's own attempts.
 
 use std::collections::BTreeSet;
 
 use gridmoot_api::Time;
+use gridmoot_api::id::JobId;
 use gridmoot_api::name::SiteName;
 use gridmoot_api::spec::JobSpec;
 use gridmoot_api::spec::files::Input;
@@ -17,15 +18,24 @@ pub struct Caches {
     files: Vec<File>,
     /// By task.
     reads: Vec<Vec<usize>>,
-    /// The tasks that were the first to read some file at their site, while they run.
+    makes: Vec<Vec<usize>>,
+    /// The tasks that were the first to read some file at their site, while their attempts are open.
     fetches: FxHashMap<usize, Fetch>,
 }
 
 #[derive(Default)]
 struct File {
     bytes: Option<f64>,
+    /// Stands in for the size of a task's output until a site has fetched it.
+    guessed_bytes: Option<f64>,
     /// Each site that has it or is fetching it, and when it is there.
     copies: Vec<(SiteName, Time)>,
+}
+
+impl File {
+    fn size(&self) -> Option<f64> {
+        self.bytes.or(self.guessed_bytes)
+    }
 }
 
 struct Fetch {
@@ -46,33 +56,49 @@ pub struct Lack {
 pub enum Moved {
     /// It fetched no shared input.
     Own(f64),
-    /// The mean size of the shared inputs that it fetched.
+    /// The mean size of the shared inputs that it fetched, other than tasks' outputs.
     Shared(f64),
 }
 
+/// An input that a site would keep in its cache.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CachedInput {
+    pub file: Label,
+    /// The job whose output it is.
+    pub maker: Option<JobId>,
+}
+
 /// A site caches a file by its checksum, so not text in the job, nor a URL that comes without one.
-pub fn cached_inputs(spec: &JobSpec) -> Vec<Label> {
+pub fn cached_inputs(spec: &JobSpec) -> Vec<CachedInput> {
     let label = |input: &Input| match input.job {
-        Some(maker) => Some(Label::of((maker, &input.output))),
+        Some(_) => Some(Label::of(&input.output)),
         None => input.blob.or(input.sha256).map(|digest| Label::of(digest.0)),
     };
-    spec.inputs.iter().filter_map(label).collect()
+    spec.inputs.iter().filter_map(|input| Some(CachedInput { file: label(input)?, maker: input.job })).collect()
 }
 
 impl Caches {
-    /// Takes each task's inputs. Those that only one task reads are forgotten, and those that have the same readers,
-    /// such as the files of a folder, count as one.
-    pub fn new<'a>(tasks: impl Iterator<Item = &'a [Label]> + Clone) -> Self {
-        let mut readers = FxHashMap::<Label, Vec<usize>>::default();
+    /// Takes each task's inputs, and a way to find the task that has yet to make one. Those that concern only one task
+    /// are forgotten, and those that have the same maker and readers, such as the files of a folder, count as one.
+    pub fn new<'a>(
+        tasks: impl Iterator<Item = &'a [CachedInput]> + Clone,
+        task_of: impl Fn(JobId) -> Option<usize>,
+    ) -> Self {
+        let mut readers = FxHashMap::<CachedInput, Vec<usize>>::default();
         for (task, inputs) in tasks.clone().enumerate() {
             inputs.iter().for_each(|input| readers.entry(*input).or_default().push(task));
         }
-        let shared: BTreeSet<_> = readers.into_values().filter(|readers| readers.first() != readers.last()).collect();
+        let files = readers.into_iter().map(|(input, readers)| (input.maker.and_then(&task_of), readers));
+        let shared: BTreeSet<_> =
+            files.filter(|(maker, readers)| maker.is_some() || readers.first() != readers.last()).collect();
         let mut reads: Vec<Vec<usize>> = tasks.map(|_| Vec::new()).collect();
-        for (file, readers) in shared.iter().enumerate() {
+        let (mut makes, mut files) = (reads.clone(), Vec::new());
+        for (file, (maker, readers)) in shared.into_iter().enumerate() {
             readers.chunk_by(usize::eq).for_each(|reader| reads[reader[0]].push(file));
+            maker.into_iter().for_each(|maker| makes[maker].push(file));
+            files.push(File { guessed_bytes: maker.map(|_| 0.0), ..File::default() });
         }
-        Self { files: shared.iter().map(|_| File::default()).collect(), reads, fetches: FxHashMap::default() }
+        Self { files, reads, makes, fetches: FxHashMap::default() }
     }
 
     pub fn shares_inputs(&self, task: usize) -> bool {
@@ -85,13 +111,13 @@ impl Caches {
         for file in self.reads[task].iter().map(|&file| &self.files[file]) {
             match file.copies.iter().find(|(holder, _)| holder == site) {
                 Some((_, there)) => lack.wait_s = lack.wait_s.max((there - now) as f64),
-                None => lack.bytes += file.bytes.unwrap_or(usual_bytes),
+                None => lack.bytes += file.size().unwrap_or(usual_bytes),
             }
         }
         lack
     }
 
-    /// The task has started at `site`, and should have its inputs by `there`.
+    /// The task has been offered to `site`, and should have its inputs by `there`.
     pub fn begin(&mut self, task: usize, site: &SiteName, there: Time) {
         let mut files = self.reads[task].clone();
         files.retain(|&file| self.files[file].copies.iter().all(|(holder, _)| holder != site));
@@ -102,20 +128,44 @@ impl Caches {
     }
 
     /// The task's attempt has succeeded and moved `bytes`, of which about `own_bytes` were not shared.
-    pub fn succeed(&mut self, now: Time, task: usize, bytes: f64, own_bytes: f64) -> Moved {
-        let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return Moved::Own(bytes) };
-        let known: f64 = files.iter().filter_map(|&file| self.files[file].bytes).sum();
-        let unknown = files.iter().filter(|&&file| self.files[file].bytes.is_none()).count();
-        let shared = (bytes - own_bytes).max(0.0);
-        for file in &files {
-            let file = &mut self.files[*file];
-            file.copies.iter_mut().filter(|(holder, _)| *holder == site).for_each(|(_, there)| *there = now);
-            file.bytes.get_or_insert((shared - known).max(0.0) / unknown.max(1) as f64);
+    pub fn succeed(&mut self, now: Time, task: usize, bytes: f64, own_bytes: f64) -> Option<Moved> {
+        let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return Some(Moved::Own(bytes)) };
+        for &file in &files {
+            self.files[file]
+                .copies
+                .iter_mut()
+                .filter(|(holder, _)| *holder == site)
+                .for_each(|(_, there)| *there = now);
         }
-        Moved::Shared(shared / files.len() as f64)
+        let (made, given): (Vec<_>, Vec<_>) = files.iter().partition(|&&file| self.files[file].guessed_bytes.is_some());
+        let shared = bytes - own_bytes;
+        if given.is_empty() {
+            self.apportion(shared, &made);
+            return None;
+        }
+        let rest = (shared - made.iter().filter_map(|&file| self.files[file].size()).sum::<f64>()).max(0.0);
+        self.apportion(rest, &given);
+        Some(Moved::Shared(rest / given.len() as f64))
     }
 
-    /// The task's attempt has ended otherwise. What had yet to arrive never does.
+    /// The files have `bytes` in all. Those of unknown size share what the others leave.
+    fn apportion(&mut self, bytes: f64, files: &[usize]) {
+        let known: f64 = files.iter().filter_map(|&file| self.files[file].bytes).sum();
+        let unknown = files.iter().filter(|&&file| self.files[file].bytes.is_none()).count();
+        for &file in files {
+            self.files[file].bytes.get_or_insert((bytes - known).max(0.0) / unknown.max(1) as f64);
+        }
+    }
+
+    /// The site where the task has succeeded has its outputs, of about `bytes` in all.
+    pub fn keep_outputs(&mut self, now: Time, task: usize, site: &SiteName, bytes: f64) {
+        for &file in &self.makes[task] {
+            self.files[file].guessed_bytes = Some(bytes / self.makes[task].len() as f64);
+            self.files[file].copies.push((site.clone(), now));
+        }
+    }
+
+    /// The task's attempt has ended otherwise, or was withdrawn. What had yet to arrive never does.
     pub fn fail(&mut self, now: Time, task: usize) {
         let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return };
         for file in files {
@@ -130,17 +180,26 @@ mod tests {
 
     #[test]
     fn a_shared_file_is_fetched_once_for_each_site_and_then_its_size_is_known() {
-        let inputs = [0, 1, 2].map(|task| [Label::of("reference"), Label::of(task)]);
-        let mut caches = Caches::new(inputs.iter().map(|inputs| &inputs[..]));
+        let inputs = [0, 1, 2].map(|task| [9, task].map(|file| CachedInput { file: Label::of(file), maker: None }));
+        let mut caches = Caches::new(inputs.iter().map(|inputs| &inputs[..]), |_| None);
         let [north, south] = ["north", "south"].map(|name| name.parse::<SiteName>().unwrap());
         caches.begin(0, &north, 50);
         caches.begin(1, &south, 50);
         assert_eq!(caches.lack(20, 2, &north, 7.0), Lack { bytes: 0.0, wait_s: 30.0 });
         caches.fail(20, 1);
         assert_eq!(caches.lack(20, 2, &south, 7.0), Lack { bytes: 7.0, wait_s: 0.0 });
-        assert_eq!(caches.succeed(40, 0, 1000.0, 100.0), Moved::Shared(900.0));
+        assert_eq!(caches.succeed(40, 0, 1000.0, 100.0), Some(Moved::Shared(900.0)));
         assert_eq!([&north, &south].map(|site| caches.lack(40, 2, site, 7.0).bytes), [0.0, 900.0]);
         caches.begin(2, &north, 40);
-        assert_eq!(caches.succeed(60, 2, 110.0, 100.0), Moved::Own(110.0));
+        assert_eq!(caches.succeed(60, 2, 110.0, 100.0), Some(Moved::Own(110.0)));
+    }
+
+    #[test]
+    fn an_output_is_at_the_site_that_made_it() {
+        let inputs = [vec![], vec![CachedInput { file: Label::of("out"), maker: Some(JobId::from_number(0)) }]];
+        let mut caches = Caches::new(inputs.iter().map(|inputs| &inputs[..]), |job| Some(job.number() as usize));
+        let [north, south] = ["north", "south"].map(|name| name.parse::<SiteName>().unwrap());
+        caches.keep_outputs(10, 0, &north, 500.0);
+        assert_eq!([&north, &south].map(|site| caches.lack(10, 1, site, 7.0).bytes), [0.0, 500.0]);
     }
 }

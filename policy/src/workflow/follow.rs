@@ -35,11 +35,12 @@ impl FlowCore {
             self.actions.push(action);
             return false;
         };
-        if let FlowAction::Job(MetaAction::Started { site, .. }) = &action {
+        // A site fetches an attempt's inputs while it waits in the queue.
+        if let FlowAction::Job(MetaAction::Offer { site, .. }) = &action {
             let fetch_s = Outlook::new(now, self, &self.links).fetch_s(&self.runs[&id], position, site);
-            let run = self.run(id);
-            run.tasks[position].fetch_s = fetch_s;
-            run.caches.begin(position, site, now + fetch_s as Seconds);
+            let (run, fetched) = (self.run(id), now + fetch_s as Seconds);
+            run.tasks[position].fetched = fetched;
+            run.caches.begin(position, site, fetched);
         }
         let run = self.run(id);
         let task = &mut run.tasks[position];
@@ -68,7 +69,10 @@ impl FlowCore {
                 return self.end_task(now, id, position, state);
             }
             FlowAction::Array { elements, .. } => Stage::Sweeping(elements.state(false)),
-            _ => Stage::Pooled,
+            _ => {
+                run.caches.fail(now, position);
+                Stage::Pooled
+            }
         };
         run.enter(position, stage);
         self.actions.push(action);
@@ -77,14 +81,15 @@ impl FlowCore {
 
     /// Takes in what an attempt moved. `task` is its workflow and position, if it has them.
     fn learn(&mut self, now: Time, task: Option<(WorkflowId, usize)>, site: &SiteName, ending: &Ending, usage: &Usage) {
-        self.links.learn_link(site, ending, usage);
+        self.links.learn_link(site, usage);
         let Some((run, position)) = task.and_then(|(id, task)| Some((self.runs.get_mut(&id)?, task))) else { return };
         if ending.exit_code() != Some(0) {
             return run.caches.fail(now, position);
         }
         let job = &run.tasks[position].job;
         let moved = run.caches.succeed(now, position, usage.staged_bytes as f64, self.links.own_bytes(job));
-        self.links.learn_app(job, moved);
+        moved.into_iter().for_each(|moved| self.links.learn_app(job, moved));
+        run.caches.keep_outputs(now, position, site, self.links.own_bytes(job));
     }
 
     /// Returns whether it fed the core, as it does with an array.

@@ -1,6 +1,6 @@
-//! What history says of moving files: each site's rate and failures, and how much each app moves.
+//! What history says of moving files: each site's rate, and how much each app moves.
 
-use gridmoot_api::ending::{Ending, Usage};
+use gridmoot_api::ending::Usage;
 use gridmoot_api::name::SiteName;
 use rustc_hash::FxHashMap;
 
@@ -32,27 +32,18 @@ pub struct Link {
     /// Time is fitted to bytes by least squares, so an attempt that only waited for another's fetch counts for nothing.
     byte_seconds: f64,
     square_bytes: f64,
-    seconds: f64,
-    failures: f64,
 }
 
 impl Link {
-    fn learn(&mut self, usage: &Usage, failed: bool) {
+    fn learn(&mut self, usage: &Usage) {
         let (kept, bytes) = (1.0 - 1.0 / LINK_MEMORY, usage.staged_bytes as f64);
         self.byte_seconds = self.byte_seconds * kept + bytes * usage.staging_s;
         self.square_bytes = self.square_bytes * kept + bytes * bytes;
-        self.seconds = self.seconds * kept + usage.staging_s;
-        self.failures = self.failures * kept + f64::from(failed);
     }
 
     pub fn transfer_s(&self, bytes: f64) -> f64 {
         let (assumed_bytes, assumed_s) = ASSUMED_TRANSFER;
         bytes * (self.byte_seconds + assumed_bytes * assumed_s) / (self.square_bytes + assumed_bytes * assumed_bytes)
-    }
-
-    /// While it carries a file.
-    pub fn failures_per_s(&self) -> f64 {
-        self.failures / self.seconds.max(1.0)
     }
 }
 
@@ -74,10 +65,9 @@ impl Sizes {
 
 impl Links {
     /// Takes in an attempt that is over.
-    pub fn learn_link(&mut self, site: &SiteName, ending: &Ending, usage: &Usage) {
+    pub fn learn_link(&mut self, site: &SiteName, usage: &Usage) {
         if usage.staging_s.is_normal() && usage.staging_s > 0.0 {
-            let failed = matches!(ending, Ending::StagingFailed { .. });
-            self.sites.entry(site.clone()).or_default().learn(usage, failed);
+            self.sites.entry(site.clone()).or_default().learn(usage);
         }
     }
 
@@ -94,12 +84,12 @@ impl Links {
         self.sites.get(site).copied().unwrap_or_default()
     }
 
-    /// Of the job's outputs, and of the inputs that no other task reads.
+    /// Of the job's outputs, and of the inputs that no other task reads or makes.
     pub fn own_bytes(&self, job: &Job) -> f64 {
         self.apps.get(&app(job)).and_then(|sizes| sizes.own).unwrap_or(0.0)
     }
 
-    /// Of each input that other tasks read too.
+    /// Of each input that other tasks read too, and that none makes.
     pub fn shared_bytes(&self, job: &Job) -> f64 {
         self.apps.get(&app(job)).and_then(|sizes| sizes.shared).or(self.any_app.shared).unwrap_or(0.0)
     }

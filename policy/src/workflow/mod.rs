@@ -33,8 +33,8 @@ use gridmoot_api::workflow::{Graph, WorkflowId, WorkflowPolicy};
 use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
-use self::caches::Moved;
-pub use self::caches::cached_inputs;
+pub use self::caches::{CachedInput, cached_inputs};
+use self::caches::{Caches, Moved};
 pub use self::forecast::Forecast;
 use self::links::Links;
 use self::outlook::Outlook;
@@ -42,7 +42,6 @@ use self::run::{Run, Stage};
 use crate::Job;
 use crate::array::ArrayCore;
 use crate::meta::{MetaAction, MetaCore, MetaEvent};
-use crate::prediction::Label;
 
 /// While tasks wait in the pool and nothing happens to their workflow, it is planned again after one second, then two,
 /// and so on up to this.
@@ -63,7 +62,7 @@ pub struct NewTask {
     pub name: String,
     pub job: Job,
     /// The inputs that a site would keep in its cache, from [`cached_inputs`].
-    pub inputs: Vec<Label>,
+    pub inputs: Vec<CachedInput>,
     /// Its final state, and since when, if it has one already.
     pub ended: Option<(JobState, Time)>,
     /// The site to avoid, if an earlier try failed.
@@ -132,7 +131,10 @@ impl FlowCore {
         self.tasks.extend(open.map(|(position, task)| (task.job.id, (new.id, position))));
         self.added.push(new.id);
         self.changed.insert(new.id);
-        self.runs.insert(new.id, Run::new(new));
+        // An array's outputs are made all over the federation.
+        let open_task = |job| self.tasks.get(&job).filter(|(id, _)| *id == new.id && self.arrays.get(job).is_none());
+        let caches = Caches::new(new.tasks.iter().map(|task| &task.inputs[..]), |job| Some(open_task(job)?.1));
+        self.runs.insert(new.id, Run::new(new, caches));
     }
 
     /// Marks a workflow as cancelled, and returns the jobs that need a `Cancel` event, each before its parents.
@@ -152,7 +154,7 @@ impl FlowCore {
             MetaEvent::Cancel { job } if self.tasks.contains_key(&job) => self.cancel_task(now, job),
             event => {
                 if let MetaEvent::PastRun { job, site, ending, usage: Some(usage), .. } = &event {
-                    self.links.learn_link(site, ending, usage);
+                    self.links.learn_link(site, usage);
                     if ending.exit_code() == Some(0) && usage.staged_bytes > 0 {
                         self.links.learn_app(job, Moved::Own(usage.staged_bytes as f64));
                     }

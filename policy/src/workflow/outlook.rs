@@ -40,8 +40,8 @@ impl<'a> Outlook<'a> {
         }
         let usual_bytes = self.links.shared_bytes(&run.tasks[task].job);
         let with_fetch = |fit: &Fit| {
-            let transfer_s = fit.transfer_s + self.time_to_fetch_s(run, task, &fit.site, usual_bytes);
-            Fit { transfer_s, ..fit.clone() }
+            let fetch_s = self.time_to_fetch_s(run, task, &fit.site, usual_bytes);
+            Fit { transfer_s: fit.transfer_s + fetch_s, fetch_s, ..fit.clone() }
         };
         warm.iter().map(with_fetch).collect()
     }
@@ -60,8 +60,10 @@ impl<'a> Outlook<'a> {
                     wait_s: prospect.wait_s as f64,
                     run_s: prospect.run_s as f64,
                     transfer_s: link.transfer_s(own_bytes),
-                    losses_per_s: prospect.failures_per_s,
-                    cuts_per_s: link.failures_per_s(),
+                    fetch_s: 0.0,
+                    losses_per_s: prospect.losses_per_s,
+                    cuts_per_s: prospect.cuts_per_s,
+                    outage_s: prospect.outage_s,
                 }
             });
             fits.collect()
@@ -69,7 +71,7 @@ impl<'a> Outlook<'a> {
         fits.clone()
     }
 
-    /// Until the task would have its shared inputs, if it started at the site now.
+    /// Until the task would have its shared inputs, if the site were offered it now.
     pub fn fetch_s(&self, run: &Run, task: usize, site: &SiteName) -> f64 {
         self.time_to_fetch_s(run, task, site, self.links.shared_bytes(&run.tasks[task].job))
     }

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use gridmoot_api::Time;
 use gridmoot_api::explain::{Explanation, Standing};
 use gridmoot_api::name::SiteName;
+use rustc_hash::FxHashMap;
 
 use super::lanes::{Lanes, SiteLanes};
 use super::outlook::Outlook;
@@ -19,7 +20,7 @@ use crate::{Placing, Steer};
 const POOLED: usize = 256;
 /// A task watches the best few sites for an opening, beside the one that it is planned for.
 const MOST_SITES: usize = 16;
-/// A task joins its site's queue this long before its planned start, so that the CPU does not idle between two tasks.
+/// A task joins its site's queue in time to have its inputs this long before its planned start, so that no CPU idles.
 const LEAD_S: f64 = 15.0;
 /// Predictions are whole seconds, so the planned start of a task as short as this is far too late to go by.
 const QUICK_S: f64 = 2.0;
@@ -41,9 +42,13 @@ impl Run {
         if self.policy.contenders() == 0 {
             return ready.into_iter().map(|task| (task, self.ordinary_steer(task, outlook))).collect();
         }
+        let mut peers = FxHashMap::<_, usize>::default();
+        ready.iter().for_each(|&task| *peers.entry(self.tasks[task].kind).or_default() += 1);
         let mut sites = SiteLanes::default();
-        let mut ready: VecDeque<_> =
-            ready.into_iter().map(|task| (task, self.bids(task, &mut sites, outlook))).collect();
+        let mut ready: VecDeque<_> = ready
+            .into_iter()
+            .map(|task| (task, self.bids(task, peers[&self.tasks[task].kind], &mut sites, outlook)))
+            .collect();
         let mut lanes = sites.fill(self, outlook);
         let first_rank = ready.front().map_or(0.0, |(task, _)| self.rank(*task));
         let mut steers = Vec::with_capacity(ready.len());
@@ -63,7 +68,8 @@ impl Run {
                 sites.push(bid.fit.site.clone());
             }
             let waited_s = if task.stage == Stage::Held { 0 } else { outlook.now - task.job.submitted } as f64;
-            let queues = start_s <= LEAD_S || bid.fit.time_s() <= QUICK_S || waited_s >= PATIENCE * bid.fit.time_s();
+            let is_near = start_s <= LEAD_S + bid.fit.fetch_s;
+            let queues = is_near || bid.fit.time_s() <= QUICK_S || waited_s >= PATIENCE * bid.fit.time_s();
             let steer = Steer {
                 sites,
                 placing: Placing::Planned { queue_at: queues.then(|| bid.fit.site.clone()) },
@@ -127,7 +133,7 @@ impl Run {
     }
 
     /// The best first.
-    fn bids(&self, position: usize, sites: &mut SiteLanes, outlook: &mut Outlook) -> Vec<Bid> {
+    fn bids(&self, position: usize, peers: usize, sites: &mut SiteLanes, outlook: &mut Outlook) -> Vec<Bid> {
         let (task, fits) = (&self.tasks[position], outlook.fits(self, position));
         let shunned = self.shunned(task).filter(|_| fits.len() > 1);
         let usual_transfer_s = fits.iter().map(|fit| fit.transfer_s).sum::<f64>() / fits.len() as f64;
@@ -138,6 +144,7 @@ impl Run {
                 usual_transfer_s,
                 tries: (task.job.retries + 1).saturating_sub(task.retries_used),
                 failed_there: task.failed_at.as_ref() == Some(&fit.site),
+                peers,
                 fit,
             };
             Bid { merit: self.policy.merit(&pair), lanes: sites.note(fit), fit: fit.clone() }

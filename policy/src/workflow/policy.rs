@@ -46,20 +46,19 @@ pub struct Fit {
     pub run_s: f64,
     /// For fetching its inputs and delivering its outputs.
     pub transfer_s: f64,
-    /// How often the site loses a running attempt, and how often its link fails a transfer.
+    /// The part of that for shared inputs, which can pass while it waits in the site's queue.
+    pub fetch_s: f64,
+    /// How often the site loses a running attempt.
     pub losses_per_s: f64,
+    /// How often its link is cut, and for how long on average.
     pub cuts_per_s: f64,
+    pub outage_s: f64,
 }
 
 impl Fit {
-    /// How long the task holds its CPUs.
+    /// From its start until its outputs are up.
     pub fn time_s(&self) -> f64 {
         self.run_s + self.transfer_s
-    }
-
-    /// Failure rate times time, summed over the site and its link. The attempt survives with chance e^−exposure.
-    pub fn exposure(&self) -> f64 {
-        self.losses_per_s * self.time_s() + self.cuts_per_s * self.transfer_s
     }
 }
 
@@ -77,5 +76,7 @@ pub struct Pair<'a> {
     pub tries: u32,
     /// Its last try failed at this site.
     pub failed_there: bool,
+    /// The ready tasks of its kind that have yet to start, itself included.
+    pub peers: usize,
     pub fit: &'a Fit,
 }

@@ -10,7 +10,8 @@ const RESUMING_S: f64 = 2.0 * 3600.0;
 /// The chance that a retry fails too, once the task has few left and keeps to sounder sites.
 const RETRY_RISK: f64 = 0.2;
 /// A second of lost work counts as this many of delay, as it is charged to its owner and kept from other jobs.
-const WASTE_PRICE: f64 = 15.0;
+/// That is for a lone task. One of many gains its workflow less by starting sooner, so the price rises with their root.
+const WASTE_PRICE: f64 = 2.5;
 /// Rates are noisy, so a long task is not held up for days on a small difference between two sites.
 const HIGHEST_WASTE_PRICE_S: f64 = 3600.0;
 /// A site that has lost the task counts as slower by this share, so that a retry prefers another.
@@ -29,7 +30,7 @@ impl Policy for Reliable {
 
     fn merit(&self, pair: &Pair) -> f64 {
         let distrust_s = if pair.failed_there { DISTRUST * pair.fit.time_s() } else { 0.0 };
-        Dls.merit(pair) - reliability_cost(pair) - distrust_s
+        Dls.merit(pair) - cost_of_losses(pair) - cost_of_cuts(pair.fit) - distrust_s
     }
 
     fn weighs_losses(&self) -> bool {
@@ -37,15 +38,28 @@ impl Policy for Reliable {
     }
 }
 
-/// Work of length T that starts again after each failure takes (e^(λT) − 1) / λ on average. That less T is lost.
-fn reliability_cost(pair: &Pair) -> f64 {
-    let (time_s, exposure) = (pair.fit.time_s(), pair.fit.exposure().min(HOPELESS));
-    if exposure <= 0.0 {
-        return 0.0;
-    }
-    let (chance, lost_s) = (-(-exposure).exp_m1(), time_s * (exposure.exp_m1() / exposure - 1.0));
+/// A lost attempt wastes its work, delays the workflow, and uses up a retry.
+fn cost_of_losses(Pair { fit, weight_s, tries, peers, .. }: &Pair) -> f64 {
+    let (chance, lost_s) = risk(fit.time_s(), fit.losses_per_s);
     // A retry may go to another site, and then the speed of this one is lost with the attempt.
-    let delay_s = lost_s + chance * (pair.weight_s - time_s).max(0.0);
-    let running_out = chance * chance.min(RETRY_RISK).powf(f64::from(pair.tries) - 1.0);
-    delay_s + (WASTE_PRICE * lost_s).min(HIGHEST_WASTE_PRICE_S) + running_out * RESUMING_S
+    let delay_s = lost_s + chance * (weight_s - fit.time_s()).max(0.0);
+    let waste_s = (WASTE_PRICE * (*peers as f64).sqrt() * lost_s).min(HIGHEST_WASTE_PRICE_S);
+    let running_out = chance * chance.min(RETRY_RISK).powf(f64::from(*tries) - 1.0);
+    delay_s + waste_s + running_out * RESUMING_S
+}
+
+/// A cut only delays: a transfer starts again after it, and news of the task's end waits for it.
+fn cost_of_cuts(fit: &Fit) -> f64 {
+    let (_, repeated_s) = risk(fit.transfer_s, fit.cuts_per_s);
+    repeated_s + fit.cuts_per_s * (fit.transfer_s + fit.outage_s) * fit.outage_s
+}
+
+/// The chance that work of length T meets a failure, and the time lost. Starting again after each, the work takes
+/// (e^(λT) − 1) / λ on average.
+fn risk(time_s: f64, failures_per_s: f64) -> (f64, f64) {
+    let exposure = (failures_per_s * time_s).min(HOPELESS);
+    if exposure <= 0.0 {
+        return (0.0, 0.0);
+    }
+    (-(-exposure).exp_m1(), time_s * (exposure.exp_m1() / exposure - 1.0))
 }

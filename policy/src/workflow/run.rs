@@ -62,8 +62,8 @@ pub struct Task {
     pub stage: Stage,
     pub weight_s: f64,
     pub level_s: f64,
-    /// How long its latest attempt was expected to wait for shared inputs.
-    pub fetch_s: f64,
+    /// When its latest attempt was expected to have its shared inputs.
+    pub fetched: Time,
     pub attempts: u32,
     pub retries_used: u32,
     pub cancel_requested: bool,
@@ -130,7 +130,7 @@ impl Task {
             stage: new.ended.map_or(Stage::Waiting, |(state, at)| Stage::Ended(state, at)),
             weight_s: 0.0,
             level_s: 0.0,
-            fetch_s: 0.0,
+            fetched: 0,
             attempts: 0,
             retries_used: 0,
             cancel_requested: false,
@@ -151,9 +151,9 @@ impl Task {
             Stage::Running { since, .. } => {
                 let ran_s = (now - since) as f64;
                 // The longer that a task has outlived its prediction, the longer it is likely to go on.
-                (self.fetch_s + fit.time_s() - ran_s).max(ran_s / 8.0)
+                ((self.fetched - since).max(0) as f64 + fit.time_s() - ran_s).max(ran_s / 8.0)
             }
-            Stage::Queued { at_once: true, .. } => fit.time_s(),
+            Stage::Queued { at_once: true, .. } => (self.fetched - now).max(0) as f64 + fit.time_s(),
             _ => fit.wait_s + fit.time_s(),
         }
     }
@@ -164,11 +164,10 @@ impl Task {
 }
 
 impl Run {
-    pub fn new(new: NewWorkflow) -> Self {
+    pub fn new(new: NewWorkflow, caches: Caches) -> Self {
         let succeeded = |task: usize| matches!(new.tasks[task].ended, Some((JobState::Succeeded, _)));
         let unmet = |task| new.graph.parents(task).iter().filter(|&&parent| !succeeded(parent)).count();
         let unmet: Vec<usize> = (0..new.tasks.len()).map(unmet).collect();
-        let caches = Caches::new(new.tasks.iter().map(|task| &task.inputs[..]));
         let tasks: Vec<Task> = new.tasks.into_iter().zip(unmet).map(|(task, unmet)| Task::new(task, unmet)).collect();
         let tally = tasks.iter().map(|task| task.stage.state()).collect();
         Self {

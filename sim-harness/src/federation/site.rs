@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Instant;
 
-use gridmoot_api::ending::Ending;
+use gridmoot_api::ending::{Ending, Usage};
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::sync::{Refusal, Report, Terms};
 use gridmoot_api::{Seconds, Time};
@@ -43,8 +43,10 @@ pub struct SimSite<'a> {
     core: SiteCore,
     batches: Vec<Batch<'a>>,
     stager: Stager<'a>,
-    /// By end: the job's cluster, its start, and whether it is lost then.
-    running: BTreeMap<(Time, Tag), (usize, Time, bool)>,
+    /// By end: the job's cluster, its start, and how it ends then.
+    running: BTreeMap<(Time, Tag), (usize, Time, Ending)>,
+    /// Tasks that have succeeded, by when their outputs are up, with how long each held its CPUs.
+    delivering: BTreeMap<(Time, Tag), (Seconds, Usage)>,
     /// The core's snapshot misses something that the core cannot know.
     stale: bool,
     /// Something has changed since the last summary.
@@ -75,6 +77,7 @@ impl<'a> SimSite<'a> {
                 .collect(),
             stager: Stager::new(model.link_bytes_per_s, &model.outages),
             running: BTreeMap::new(),
+            delivering: BTreeMap::new(),
             stale: true,
             unpublished: true,
             next_summary: 0,
@@ -95,8 +98,8 @@ impl<'a> SimSite<'a> {
     /// Does all that is due by `now`.
     pub fn step(&mut self, now: Time, ledger: &mut Ledger) {
         while let Some(entry) = self.running.first_entry().filter(|entry| entry.key().0 <= now) {
-            let ((_, tag), (batch, start, lost)) = entry.remove_entry();
-            self.end(now, tag, (batch, start), if lost { lost_to("a node failed") } else { Ending::SUCCESS }, ledger);
+            let ((_, tag), (batch, start, ending)) = entry.remove_entry();
+            self.end(now, tag, (batch, start), ending, ledger);
         }
         if self.turn.is_some_and(|turn| turn <= now) {
             self.pass_turn(now, ledger);
@@ -115,6 +118,10 @@ impl<'a> SimSite<'a> {
                 Order::Withdraw(attempt) => self.recall(now, attempt),
                 Order::Cancel(attempt) => self.cancel(now, attempt, ledger),
             }
+        }
+        while let Some(entry) = self.delivering.first_entry().filter(|entry| entry.key().0 <= now) {
+            let ((_, tag), (held_s, usage)) = entry.remove_entry();
+            self.close(now, tag, held_s, Ending::SUCCESS, usage, ledger);
         }
         self.start_jobs(now);
         if !offers.is_empty() {
@@ -138,9 +145,10 @@ impl<'a> SimSite<'a> {
             return self.turn;
         }
         let end = self.running.first_key_value().map(|((end, _), _)| *end);
+        let delivery = self.delivering.first_key_value().map(|((end, _), _)| *end);
         let summary = self.unpublished.then_some(self.next_summary);
         let passes = self.batches.iter().filter_map(|batch| batch.queue.next_wake());
-        [end, summary, self.turn, self.orders.next_arrival(), self.core.next_wake()]
+        [end, delivery, summary, self.turn, self.orders.next_arrival(), self.core.next_wake()]
             .into_iter()
             .flatten()
             .chain(passes)
@@ -165,7 +173,9 @@ impl<'a> SimSite<'a> {
                 }
                 SiteAction::Submit { attempt, cluster } => {
                     if let Some(batch) = self.batches.iter_mut().find(|batch| batch.name == cluster) {
-                        batch.submit(now, attempt, &self.world.jobs[attempt.job.number() as usize].job);
+                        let JobModel { job, files, .. } = &self.world.jobs[attempt.job.number() as usize];
+                        batch.submit(now, attempt, job);
+                        files.iter().for_each(|files| self.stager.fetch(now, attempt, files));
                         self.stale |= !batch.is_plain();
                     }
                 }
@@ -186,10 +196,14 @@ impl<'a> SimSite<'a> {
             }
             for tag in batch.queue.pass(now) {
                 let model = &self.world.jobs[tag.job.number() as usize];
-                let run = self.batches[place].run_time(model.run).min(model.job.resources.walltime_s.into());
-                let run = model.files.as_ref().map_or(run, |files| self.stager.begin(now, tag, files, run));
-                let lost_after = self.lost_after(tag, run);
-                self.running.insert((now + lost_after.unwrap_or(run), tag), (place, now, lost_after.is_some()));
+                let (run, walltime) = (self.batches[place].run_time(model.run), model.job.resources.walltime_s.into());
+                let needed = run.min(walltime) + self.stager.wait_s(tag, now);
+                let (held_s, ending) = match self.lost_after(tag, needed.min(walltime)) {
+                    Some(after) => (after, lost_to("a node failed")),
+                    None if needed > walltime => (walltime, Ending::Walltime),
+                    None => (needed, Ending::SUCCESS),
+                };
+                self.running.insert((now + held_s, tag), (place, now, ending));
                 self.note_change(tag, place);
                 if tag.number > 0 {
                     self.core.handle(now, SiteEvent::Started { attempt: tag, at: now });
@@ -212,26 +226,42 @@ impl<'a> SimSite<'a> {
 
     fn end(&mut self, now: Time, tag: Tag, (batch, start): (usize, Time), ending: Ending, ledger: &mut Ledger) {
         let JobModel { job, files, .. } = &self.world.jobs[tag.job.number() as usize];
-        let (ending, usage) = self.stager.end(tag, start, now, ending);
-        let cpu_s = (now - start) as u64 * u64::from(job.resources.total_cpus());
-        if let Some(run) = files.as_ref().map(|files| &mut ledger.workflows[files.submission]) {
-            *if ending.exit_code() == Some(0) { &mut run.useful_cpu_s } else { &mut run.lost_cpu_s } += cpu_s;
-        }
         self.batches[batch].queue.remove(&tag);
         self.batches[batch].stirred = true;
         self.note_change(tag, batch);
+        let held_s = now - start;
         if ending == Ending::SUCCESS {
-            ledger.ran(tag, self.place, start, now - start);
+            ledger.ran(tag, self.place, start, held_s);
         } else if tag.number == 0 {
-            return self.batches[batch].submit(now, tag, job);
-        } else {
+            self.batches[batch].submit(now, tag, job);
+        }
+        if tag.number == 0 {
+            return;
+        }
+        self.core.handle(now, SiteEvent::Ended { attempt: tag, at: now, ending: ending.clone() });
+        let wall_s = (held_s - self.stager.wait_s(tag, start)).max(0) as f64;
+        let mut usage = Usage { wall_s, ..self.stager.close(now, tag) };
+        match files.as_ref().filter(|_| ending == Ending::SUCCESS) {
+            Some(files) => {
+                let end = self.stager.deliver(now, files, &mut usage);
+                self.delivering.insert((end, tag), (held_s, usage));
+            }
+            None => self.close(now, tag, held_s, ending, usage, ledger),
+        }
+    }
+
+    /// Reports an attempt's end, and counts its CPU time as useful or lost.
+    fn close(&mut self, now: Time, tag: Tag, held_s: Seconds, ending: Ending, usage: Usage, ledger: &mut Ledger) {
+        let JobModel { job, files, .. } = &self.world.jobs[tag.job.number() as usize];
+        let cpu_s = held_s as u64 * u64::from(job.resources.total_cpus());
+        if let Some(run) = files.as_ref().map(|files| &mut ledger.workflows[files.submission]) {
+            *if ending == Ending::SUCCESS { &mut run.useful_cpu_s } else { &mut run.lost_cpu_s } += cpu_s;
+        }
+        if ending != Ending::SUCCESS {
             ledger.traffic.lost_attempts += 1;
             ledger.traffic.lost_cpu_s += cpu_s;
         }
-        if tag.number > 0 {
-            self.core.handle(now, SiteEvent::Ended { attempt: tag, at: now, ending: ending.clone() });
-            self.report(now, tag, Report::Ended { ending, usage });
-        }
+        self.report(now, tag, Report::Ended { ending, usage });
     }
 
     fn recall(&mut self, now: Time, attempt: AttemptId) {
@@ -240,6 +270,7 @@ impl<'a> SimSite<'a> {
             self.batches[place].queue.remove(&attempt);
             self.batches[place].stirred = true;
             self.note_change(attempt, place);
+            self.stager.close(now, attempt);
             self.core.handle(now, SiteEvent::Gone { attempt });
             self.report(now, attempt, Report::Withdrawn);
         }
@@ -250,6 +281,10 @@ impl<'a> SimSite<'a> {
         let found = self.running.keys().find(|(_, tag)| *tag == attempt).copied();
         if let Some((batch, start, _)) = found.and_then(|key| self.running.remove(&key)) {
             self.end(now, attempt, (batch, start), Ending::Cancelled, ledger);
+        }
+        let found = self.delivering.extract_if(.., |(_, tag), _| *tag == attempt).next();
+        if let Some((_, (held_s, usage))) = found {
+            self.close(now, attempt, held_s, Ending::Cancelled, usage, ledger);
         }
     }
 

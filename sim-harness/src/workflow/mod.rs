@@ -17,7 +17,7 @@ use gridmoot_api::workflow::{WorkflowId, WorkflowPolicy};
 use gridmoot_api::{Seconds, Time};
 use gridmoot_policy::Job;
 use gridmoot_policy::prediction::Label;
-use gridmoot_policy::workflow::{NewTask, NewWorkflow};
+use gridmoot_policy::workflow::{CachedInput, NewTask, NewWorkflow};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
@@ -118,7 +118,7 @@ pub(crate) fn submissions(
                 retries: scenario.retries,
                 ..owned.clone()
             };
-            let files = Files { submission: number, inputs: task.inputs.clone(), output_bytes: task.output_bytes };
+            let files = Files { submission: number, inputs: task.inputs.clone(), outputs: task.outputs.clone() };
             let (id, run) = (job.id.number().into(), task.run_s.round() as Seconds);
             jobs.push(JobModel { job, id, home: 0, user, grid: true, run, files: Some(Box::new(files)) });
         }
@@ -134,7 +134,7 @@ fn walltimes(recording: &Recording, sites: &[SiteModel]) -> FxHashMap<Arc<str>, 
     let bytes_per_s = sites.iter().map(|site| site.link_bytes_per_s).fold(f64::INFINITY, f64::min);
     let mut walltimes = FxHashMap::default();
     for task in &recording.tasks {
-        let bytes = task.inputs.iter().map(|&(_, bytes)| bytes as f64).sum::<f64>() + task.output_bytes as f64;
+        let bytes = task.inputs.iter().chain(&*task.outputs).map(|&(_, bytes)| bytes as f64).sum::<f64>();
         let asked = (WALLTIME_MARGIN * (task.run_s / speed + bytes / bytes_per_s)).max(SHORTEST_WALLTIME_S);
         let walltime = walltimes.entry(task.program.clone()).or_default();
         *walltime = (asked.ceil() as u32).max(*walltime);
@@ -146,10 +146,13 @@ impl Submission {
     /// As the meta-broker is given it. Its id holds `number`.
     pub fn workflow(&self, number: usize, policy: WorkflowPolicy, jobs: &[JobModel]) -> NewWorkflow {
         let tasks = self.recording.tasks.iter().zip(&jobs[self.first_job..]);
+        let made = tasks.clone().flat_map(|(task, model)| task.outputs.iter().map(|&(file, _)| (file, model.job.id)));
+        let makers: FxHashMap<usize, JobId> = made.collect();
+        let input = |(file, _): &(usize, u64)| CachedInput { file: Label::of(file), maker: makers.get(file).copied() };
         let tasks = tasks.map(|(task, model)| NewTask {
             name: task.name.clone(),
             job: model.job.clone(),
-            inputs: task.inputs.iter().map(|(file, _)| Label::of(file)).collect(),
+            inputs: task.inputs.iter().map(input).collect(),
             ended: None,
             failed_at: None,
         });

@@ -1,24 +1,25 @@
 //! The time that a task spends on its files at a site.
 //!
-//! Files pass through the meta-broker, as they do live. A site fetches each input once and then has it in its cache;
-//! every output goes up. Each transfer has the link's whole rate, and fails if the link is cut while it lasts.
+//! As it is live, files pass through the meta-broker, inputs come while the attempt waits in the queue, and outputs go
+//! up after it has left its CPUs. The site keeps both in its cache. Each transfer has the link's whole rate, and starts
+//! again after an outage that it meets.
 
 use std::sync::Arc;
 
-use gridmoot_api::ending::{Ending, Usage};
+use gridmoot_api::ending::Usage;
 use gridmoot_api::id::AttemptId;
 use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
 use crate::federation::link::{self, Outage};
 
-/// What one task reads and writes.
+/// What one task reads and writes: each file's position in the recording, and its bytes.
 #[derive(Clone)]
 pub struct Files {
     /// Two submissions of one recording share no file.
     pub submission: usize,
     pub inputs: Arc<[(usize, u64)]>,
-    pub output_bytes: u64,
+    pub outputs: Arc<[(usize, u64)]>,
 }
 
 /// One site's link and cache.
@@ -27,70 +28,73 @@ pub struct Stager<'a> {
     outages: &'a [Outage],
     /// When each file is there, by submission and position.
     cache: FxHashMap<(usize, usize), f64>,
-    open: FxHashMap<AttemptId, Staging>,
+    fetches: FxHashMap<AttemptId, Fetch>,
 }
 
-struct Staging {
-    fetched: Vec<(usize, usize)>,
-    fetch_s: f64,
-    run_s: f64,
-    bytes: f64,
-    staging_s: f64,
-    is_cut: bool,
+struct Fetch {
+    /// Those that no other attempt had asked for, with their bytes.
+    files: Vec<((usize, usize), u64)>,
+    start: f64,
+    end: f64,
 }
 
 impl<'a> Stager<'a> {
     pub fn new(bytes_per_s: f64, outages: &'a [Outage]) -> Self {
-        Self { bytes_per_s, outages, cache: FxHashMap::default(), open: FxHashMap::default() }
+        Self { bytes_per_s, outages, cache: FxHashMap::default(), fetches: FxHashMap::default() }
     }
 
-    /// How long an attempt whose command takes `run` holds its CPUs.
-    pub fn begin(&mut self, now: Time, attempt: AttemptId, files: &Files, run: Seconds) -> Seconds {
-        let (start, mut fetched) = (now as f64, Vec::new());
-        let (mut ready, mut bytes) = (start, files.output_bytes as f64);
-        for &(file, size) in files.inputs.iter() {
-            let there = self.cache.entry((files.submission, file)).or_insert_with(|| {
-                fetched.push((files.submission, file));
-                bytes += size as f64;
-                ready + size as f64 / self.bytes_per_s
+    /// The attempt has been given to the batch system.
+    pub fn fetch(&mut self, now: Time, attempt: AttemptId, files: &Files) {
+        let mut fetch = Fetch { files: Vec::new(), start: now as f64, end: now as f64 };
+        for &(file, bytes) in files.inputs.iter() {
+            let (file, fetched) = ((files.submission, file), self.transfer_end(fetch.end, bytes));
+            let there = self.cache.entry(file).or_insert_with(|| {
+                fetch.files.push((file, bytes));
+                fetched
             });
-            ready = ready.max(*there);
+            fetch.end = fetch.end.max(*there);
         }
-        let (run_s, send_s) = (run as f64, files.output_bytes as f64 / self.bytes_per_s);
-        let end = ready + run_s + send_s;
-        let cut = self.cut(start, ready).or(self.cut(end - send_s, end));
-        let (fetch_s, is_cut) = (ready - start, cut.is_some());
-        self.open.insert(attempt, Staging { fetched, fetch_s, run_s, bytes, staging_s: fetch_s + send_s, is_cut });
-        (cut.unwrap_or(end.round() as Time) - now).max(1)
+        self.fetches.insert(attempt, fetch);
     }
 
-    /// How an attempt that would otherwise have had `ending` ends, and what its runner reports.
-    pub fn end(&mut self, attempt: AttemptId, start: Time, now: Time, ending: Ending) -> (Ending, Usage) {
-        let held_s = (now - start) as f64;
-        let Some(staging) = self.open.remove(&attempt) else {
-            return (ending, Usage { wall_s: held_s, ..Usage::default() });
-        };
-        let ending = match ending {
-            Ending::Exited { .. } if staging.is_cut => Ending::StagingFailed { message: "the link was cut".into() },
-            ending => ending,
-        };
-        let (mut wall_s, mut staging_s) = (staging.run_s, staging.staging_s);
-        if ending.exit_code().is_none() {
-            wall_s = (held_s - staging.fetch_s).clamp(0.0, wall_s);
-            staging_s = staging_s.min(held_s - wall_s);
-            for file in staging.fetched {
-                if self.cache[&file] > now as f64 {
-                    self.cache.remove(&file);
-                }
+    /// How long an attempt that gets its CPUs at `start` waits there for its inputs.
+    pub fn wait_s(&self, attempt: AttemptId, start: Time) -> Seconds {
+        self.fetches.get(&attempt).map_or(0, |fetch| (fetch.end.round() as Time - start).max(0))
+    }
+
+    /// The attempt has left the batch system, so what has yet to arrive never does. Returns what it moved.
+    pub fn close(&mut self, now: Time, attempt: AttemptId) -> Usage {
+        let Some(fetch) = self.fetches.remove(&attempt) else { return Usage::default() };
+        let mut usage = Usage { staging_s: fetch.end.min(now as f64) - fetch.start, ..Usage::default() };
+        for (file, bytes) in fetch.files {
+            if self.cache[&file] > now as f64 {
+                self.cache.remove(&file);
+            } else {
+                usage.staged_bytes = usage.staged_bytes.saturating_add(bytes);
             }
         }
-        let staged_bytes = staging.bytes.min(staging_s * self.bytes_per_s) as u64;
-        (ending, Usage { wall_s, staging_s, staged_bytes, ..Usage::default() })
+        usage
     }
 
-    /// When a transfer over this time first meets an outage.
-    fn cut(&self, from: f64, to: f64) -> Option<Time> {
-        let outage = link::outage_from(self.outages, from as Time).filter(|it| from < to && (it.start as f64) < to)?;
-        Some(outage.start.max(from as Time))
+    /// Sends up the outputs of an attempt that has succeeded, and returns when they are there.
+    pub fn deliver(&mut self, now: Time, files: &Files, usage: &mut Usage) -> Time {
+        let mut end = now as f64;
+        for &(file, bytes) in files.outputs.iter() {
+            end = self.transfer_end(end, bytes);
+            usage.staged_bytes = usage.staged_bytes.saturating_add(bytes);
+            self.cache.insert((files.submission, file), now as f64);
+        }
+        usage.staging_s += end - now as f64;
+        end.round() as Time
+    }
+
+    fn transfer_end(&self, mut start: f64, bytes: u64) -> f64 {
+        let length_s = bytes as f64 / self.bytes_per_s;
+        while let Some(outage) = link::outage_from(self.outages, start as Time)
+            && outage.start as f64 <= start + length_s
+        {
+            start = outage.end as f64;
+        }
+        start + length_s
     }
 }

@@ -32,8 +32,8 @@ fn compared(recording: &Value, scenario: &str, policies: &[WorkflowPolicy]) -> R
 fn on_an_idle_site_the_makespan_is_the_critical_path_with_its_transfers() {
     let site = "[[site]]\nname = 'only'\ncluster = [{cpus = 4, speed = 2}]\nlink_mb_per_s = 50";
     for row in compared(&fork_join(3, 100), site, WorkflowPolicy::VARIANTS).unwrap() {
-        // Three runs at double speed, and 2 s for each file: three go up, and `work` and `join` fetch one and three.
-        assert_eq!(row.mean_makespan_s.mean, 3.0 * 50.0 + 2.0 * (3.0 + 1.0 + 3.0), "{}", row.policy);
+        // Three runs at double speed, and 2 s for each file: each goes up, and stays at the site for its readers.
+        assert_eq!(row.mean_makespan_s.mean, 3.0 * (50.0 + 2.0), "{}", row.policy);
         assert_eq!((row.lost_cpu_s.mean, row.completion_rate.mean), (0.0, 1.0));
     }
 }
@@ -62,11 +62,31 @@ fn tasks_that_share_a_large_input_keep_from_a_slow_link_though_most_of_them_fetc
 }
 
 #[test]
-fn a_cut_link_fails_transfers_and_without_retries_the_workflow() {
-    let site = "retries = 0\nworkflows.copies = 20
-        [[site]]\nname = 'only'\ncpus = 64\nlink_mb_per_s = 1\nfailures = {cuts_per_day = 100, repair_s = 10}";
-    let [row] = &compared(&fork_join(2, 10), site, &[Reliable]).unwrap()[..] else { panic!() };
-    assert!((0.05..0.95).contains(&row.completion_rate.mean) && row.lost_cpu_s.mean > 0.0, "{row:?}");
+fn a_cut_link_delays_a_workflow_and_loses_no_work() {
+    let makespan_s = |cuts_per_day: u32| {
+        let site = format!(
+            "retries = 0\nworkflows.copies = 20\n[[site]]\nname = 'only'\ncpus = 64\nlink_mb_per_s = 1
+            failures = {{cuts_per_day = {cuts_per_day}, repair_s = 30}}"
+        );
+        let [row] = &compared(&fork_join(2, 10), &site, &[Reliable]).unwrap()[..] else { panic!() };
+        assert_eq!((row.completion_rate.mean, row.lost_cpu_s.mean), (1.0, 0.0));
+        row.mean_makespan_s.mean
+    };
+    assert!(makespan_s(100) > 1.05 * makespan_s(0));
+}
+
+#[test]
+fn reliable_learns_to_keep_from_a_site_whose_link_is_often_cut() {
+    let sites = "workflows.copies = 100
+        [[site]]\nname = 'cut'\ncluster = [{cpus = 32, speed = 1.1}]\nfailures = {cuts_per_day = 100, repair_s = 200}
+        [[site]]\nname = 'sound'\ncpus = 32";
+    let mut recording = fork_join(2, 100);
+    let files = recording.pointer_mut("/workflow/specification/files").unwrap().as_array_mut().unwrap();
+    files.iter_mut().for_each(|file| file["sizeInBytes"] = 1.into());
+    let rows = compared(&recording, sites, &[Dls, Reliable]).unwrap();
+    // The sound site takes 300 s, so any longer has met a cut.
+    let [dls, reliable] = [0, 1].map(|row| rows[row].makespans_s.iter().filter(|&&took| took > 300).count());
+    assert!(5 * reliable < dls, "{reliable} against {dls}");
 }
 
 #[test]

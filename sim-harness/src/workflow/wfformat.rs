@@ -28,7 +28,7 @@ pub struct RecordedTask {
     pub cpus: u32,
     /// Each file's position in the recording, and its bytes.
     pub inputs: Arc<[(usize, u64)]>,
-    pub output_bytes: u64,
+    pub outputs: Arc<[(usize, u64)]>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -134,8 +134,10 @@ impl Recording {
                 let unknown = |name: &String| Fault::Unknown { task: task.id.clone(), kind, name: name.clone() };
                 names.iter().map(|name| known.get(name).copied().ok_or_else(|| unknown(name))).collect()
             };
-            let inputs: Result<Vec<usize>, Fault> = find(&task.input_files, &file_positions, "file");
-            let outputs = find(&task.output_files, &file_positions, "file")?.into_iter();
+            let sized = |names| {
+                let found: Result<Vec<usize>, Fault> = find(names, &file_positions, "file");
+                found.map(|found| found.into_iter().map(|file| (file, files[file].size_in_bytes)).collect())
+            };
             let is_sane =
                 |run: &&&Executed| (0.0..=gridmoot_api::limits::WALLTIME_S.into()).contains(&run.runtime_in_seconds);
             let run = runs.get(&task.id).filter(is_sane).ok_or_else(|| Fault::NoRunTime(task.id.clone()))?;
@@ -145,8 +147,8 @@ impl Recording {
                 program: run.command.as_ref().and_then(|it| it.program.as_deref()).unwrap_or(&task.name).into(),
                 run_s: run.runtime_in_seconds,
                 cpus: (run.core_count.unwrap_or(1.0).ceil() as u32).max(1),
-                inputs: inputs?.into_iter().map(|file| (file, files[file].size_in_bytes)).collect(),
-                output_bytes: outputs.map(|file| files[file].size_in_bytes).fold(0, u64::saturating_add),
+                inputs: sized(&task.input_files)?,
+                outputs: sized(&task.output_files)?,
             });
         }
         let graph = Graph::try_from(parents).map_err(|cycle| Fault::Cycle(cycle.describe(|task| &tasks[task].id)))?;

@@ -6,10 +6,12 @@ mod fit;
 mod history;
 mod network;
 
+use gridmoot_api::Seconds;
+
 use self::ballot::Ballot;
 pub use self::fit::Lessons;
 pub use self::history::Arrival;
-use self::history::History;
+use self::history::{History, request};
 use self::network::FITTED;
 use super::{Predictor, Query, RunTime};
 
@@ -32,6 +34,14 @@ impl Predictor for Similar {
         let scored = runs.iter().zip(expected_accuracies(runs, &weights));
         let likely = scored.max_by(|one, other| one.1.total_cmp(&other.1)).map_or(1.0, |(run, _)| f64::from(*run));
         RunTime::within(query, percentile(0.1), likely, percentile(0.9))
+    }
+
+    fn mean(&self, query: &Query) -> Seconds {
+        let Some(alike) = query.app.and_then(|app| self.0.by_request.get(request(query, Some(app)))) else {
+            return self.predict(query).likely;
+        };
+        let mean = alike.iter().map(|past| f64::from(past.run)).sum::<f64>() / alike.len() as f64 / query.speed;
+        RunTime::within(query, mean, mean, mean).likely
     }
 
     fn submitted(&mut self, query: &Query) -> Option<Arrival> {
