@@ -94,12 +94,25 @@ pub struct Usage {
     /// Bytes of inputs and outputs that were moved. Those found in the site's cache do not count.
     #[serde(default, skip_serializing_if = "is_default")]
     pub staged_bytes: u64,
-    /// The time that moving them took.
+    /// The part of those that was outputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sent_bytes: u64,
+    /// The time that moving them all took.
     #[serde(default, skip_serializing_if = "is_default")]
     pub staging_s: f64,
 }
 
 impl Usage {
+    /// Counts outputs that were moved.
+    pub fn add_sent(&mut self, bytes: u64) {
+        self.staged_bytes = self.staged_bytes.saturating_add(bytes);
+        self.sent_bytes = self.sent_bytes.saturating_add(bytes);
+    }
+
+    pub fn fetched_bytes(&self) -> u64 {
+        self.staged_bytes.saturating_sub(self.sent_bytes)
+    }
+
     /// Counts another command of the same attempt. Memory is for one node and one moment, as it is asked for.
     pub fn with_processes_of(self, other: Self) -> Self {
         Self { cpu_s: self.cpu_s + other.cpu_s, max_memory_mb: self.max_memory_mb.max(other.max_memory_mb), ..self }

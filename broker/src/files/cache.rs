@@ -1,7 +1,7 @@
 //! One VO's inputs and outputs, kept by content. It lies in the VO's own spool, so no other VO can read it or tell what it holds.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, OpenOptions};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use gridmoot_api::files::Blob;
 use gridmoot_api::spec::files::Digest;
-use gridmoot_node::spool::Workplace;
+use gridmoot_node::spool::{Workplace, open_plain};
 use gridmoot_node::staging::{cache_folder, link};
 use tokio::sync::{Notify, OwnedMutexGuard};
 
@@ -52,21 +52,21 @@ impl Cache {
     /// Links the file to `target`, where no trim can take it away. The runner checks its content.
     pub fn take(&self, blob: Blob, target: &Path) -> bool {
         let cached = self.folder.join(blob.sha256.to_string());
-        self.workplace.account.with_file_access(|| {
-            let is_whole = cached.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == blob.size);
-            is_whole && link(&cached, target).is_ok()
-        })
+        self.workplace.account.with_file_access(|| is_whole(&cached, blob) && link(&cached, target).is_ok())
     }
 
+    /// The cache can do without the file, so a failure is ignored.
     pub fn add(&self, blob: Blob, source: &Path) {
         let cached = self.folder.join(blob.sha256.to_string());
-        if blob.size <= self.limit {
-            self.workplace.account.with_file_access(|| {
-                let _ = fs::remove_file(&cached);
-                let _ = link(source, &cached);
-            });
-            self.grown.notify_one();
-        }
+        let _ = self.workplace.account.with_file_access(|| {
+            if blob.size > self.limit || is_whole(&cached, blob) {
+                return Ok(());
+            }
+            // A job may give its output any date, and trims go by that.
+            open_plain(source, OpenOptions::new().read(true))?.0.set_modified(SystemTime::now())?;
+            let _ = fs::remove_file(&cached);
+            link(source, &cached).map(|()| self.grown.notify_one())
+        });
     }
 
     pub async fn keep_trimmed(&self) {
@@ -98,6 +98,10 @@ impl Cache {
         }
         Ok(())
     }
+}
+
+fn is_whole(cached: &Path, blob: Blob) -> bool {
+    cached.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == blob.size)
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ impl Depot {
             .call_meta(|client| self.keep(client, attempt, &outbox, &kept))
             .await
             .map_err(|error| error.about("outputs"));
-        let are_kept = outcome.as_ref().map(|bytes| usage.staged_bytes += bytes).is_ok();
+        let are_kept = outcome.as_ref().map(|bytes| usage.add_sent(*bytes)).is_ok();
         for (&blob, number) in kept.iter().filter(|(blob, _)| are_kept && blob.size >= LEAST_CACHED_BYTES) {
             self.cache.add(blob, &outbox.join(number.to_string()));
         }
@@ -46,7 +46,7 @@ impl Depot {
                     outcome = outcome.and(Err(error.about(format_args!("output {}: {url}", file.path))));
                     continue;
                 }
-                usage.staged_bytes += file.blob.size;
+                usage.add_sent(file.blob.size);
             }
             results.files.extend((file.url.is_some() || are_kept).then_some(file));
         }

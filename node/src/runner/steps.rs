@@ -58,7 +58,9 @@ impl Course<'_> {
             results.steps.retain(|_| !spec.is_plain());
             stager.close_outbox(&results)?;
         }
-        Ok((ending, Usage { staged_bytes: stager.moved_bytes, staging_s: stager.seconds, ..usage }))
+        (usage.staged_bytes, usage.staging_s) = (stager.fetched_bytes, stager.seconds);
+        usage.add_sent(stager.sent_bytes);
+        Ok((ending, usage))
     }
 
     fn job<'a>(&'a self, command: &'a [String], environment: &'a Environment) -> Job<'a> {

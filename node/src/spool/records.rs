@@ -53,6 +53,7 @@ impl ExitRecord {
         self.usage.max_memory_mb = self.usage.max_memory_mb.min(gridmoot_api::limits::MEGABYTES_PER_NODE);
         self.usage.staging_s = self.usage.staging_s.clamp(0.0, longest);
         self.usage.staged_bytes = self.usage.staged_bytes.min(1 << 60);
+        self.usage.sent_bytes = self.usage.sent_bytes.min(self.usage.staged_bytes);
         (self.seal == seal).then_some(self)
     }
 }

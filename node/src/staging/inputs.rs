@@ -58,7 +58,7 @@ impl Stager<'_> {
             let copy = self.create_input(&join(&input.path, &found.name), input.executable || found.executable)?;
             let blob = transfer::save(transfer::chunks(found.open()?.0), copy).await?;
             input.sha256.map(|expected| blob.check(expected)).transpose()?;
-            self.moved_bytes += blob.size;
+            self.fetched_bytes += blob.size;
         }
         Ok(())
     }
@@ -72,7 +72,7 @@ impl Stager<'_> {
             return Ok(());
         }
         let blob = self.web.get(url, &file).await?;
-        self.moved_bytes += blob.size;
+        self.fetched_bytes += blob.size;
         if let Some((cached, sha256)) = &cached {
             blob.check(*sha256)?;
             // The job can do without the cache, which may be full, or missing on this node.
@@ -90,7 +90,7 @@ impl Stager<'_> {
     async fn unpack_inbox(&mut self) -> Transferred<()> {
         let inbox = self.spool.file(self.attempt, Part::Inbox);
         let delivery = await_delivery(&inbox).await?;
-        self.moved_bytes += delivery.fetched_bytes;
+        self.fetched_bytes += delivery.fetched_bytes;
         self.seconds += delivery.seconds;
         for (number, parcel) in delivery.parcels.iter().enumerate() {
             let source = inbox.join(number.to_string());

@@ -83,7 +83,7 @@ pub fn allowance(spec: &JobSpec) -> Duration {
     }
 }
 
-/// Holds one VO's inputs under their checksums. Only that VO's account can enter it.
+/// Holds one VO's inputs and large outputs under their checksums. Only that VO's account can enter it.
 pub fn cache_folder(spool: &Spool) -> PathBuf {
     spool.root().join("cache")
 }
@@ -114,7 +114,8 @@ pub(crate) struct Stager<'a> {
     permits: &'a Permits,
     layout: &'a Layout,
     web: Web,
-    pub moved_bytes: u64,
+    pub fetched_bytes: u64,
+    pub sent_bytes: u64,
     pub seconds: f64,
 }
 
@@ -126,7 +127,17 @@ impl<'a> Stager<'a> {
         layout: &'a Layout,
         environment: &crate::runner::Environment,
     ) -> Self {
-        Self { spool, attempt, spec, permits, layout, web: Web::new(environment), moved_bytes: 0, seconds: 0.0 }
+        Self {
+            spool,
+            attempt,
+            spec,
+            permits,
+            layout,
+            web: Web::new(environment),
+            fetched_bytes: 0,
+            sent_bytes: 0,
+            seconds: 0.0,
+        }
     }
 }
 

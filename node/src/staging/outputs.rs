@@ -84,7 +84,7 @@ impl Stager<'_> {
                 checksum().await?
             }
         };
-        self.moved_bytes += blob.size;
+        self.sent_bytes += blob.size;
         Ok(blob)
     }
 

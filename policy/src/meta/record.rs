@@ -1,5 +1,7 @@
 //! How often a site loses attempts, and how often and how long it is out of touch.
 
+use std::f64::consts::LN_2;
+
 use gridmoot_api::{Seconds, Time};
 
 use super::health::Fading;
@@ -44,7 +46,10 @@ impl Record {
     }
 
     pub fn cuts_per_s(&self, now: Time) -> f64 {
-        self.cuts.get(now, HALF_LIFE) / ((now - self.watched_since).clamp(0, HALF_LIFE) as f64 + PRIOR_S)
+        // The time watched fades as the cuts in it do.
+        let mean_life_s = HALF_LIFE as f64 / LN_2;
+        let watched_s = -mean_life_s * ((self.watched_since - now).min(0) as f64 / mean_life_s).exp_m1();
+        self.cuts.get(now, HALF_LIFE) / (watched_s + PRIOR_S)
     }
 
     pub fn outage_s(&self, now: Time) -> f64 {
@@ -64,5 +69,15 @@ mod tests {
             record.losses_per_s(6000)
         });
         assert!(0.0 < together && together < apart / 10.0, "{together} against {apart}");
+    }
+
+    #[test]
+    fn steady_cuts_read_as_their_rate_and_length_after_a_day_and_after_a_year() {
+        for hours in [24, 8760] {
+            let mut record = Record::new(0);
+            (1..=hours).for_each(|hour| record.note_silence(hour * 3600, 40));
+            let (per_hour, outage_s) = (3600.0 * record.cuts_per_s(hours * 3600), record.outage_s(hours * 3600));
+            assert!((per_hour - 1.0).abs() < 0.05 && (outage_s - 40.0).abs() < 0.01, "{per_hour} {outage_s}");
+        }
     }
 }

@@ -23,19 +23,12 @@ pub struct Caches {
     fetches: FxHashMap<usize, Fetch>,
 }
 
-#[derive(Default)]
 struct File {
     bytes: Option<f64>,
-    /// Stands in for the size of a task's output until a site has fetched it.
-    guessed_bytes: Option<f64>,
+    /// A task's output has no bytes until it is made, and then a share of what its maker sent.
+    is_output: bool,
     /// Each site that has it or is fetching it, and when it is there.
     copies: Vec<(SiteName, Time)>,
-}
-
-impl File {
-    fn size(&self) -> Option<f64> {
-        self.bytes.or(self.guessed_bytes)
-    }
 }
 
 struct Fetch {
@@ -51,12 +44,12 @@ pub struct Lack {
     pub wait_s: f64,
 }
 
-/// What an attempt's bytes were spent on.
+/// What an attempt's inputs came to, apart from other tasks' outputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Moved {
-    /// It fetched no shared input.
+pub enum Fetched {
+    /// No other task reads them.
     Own(f64),
-    /// The mean size of the shared inputs that it fetched, other than tasks' outputs.
+    /// Others read some of them, which have this mean size.
     Shared(f64),
 }
 
@@ -96,13 +89,14 @@ impl Caches {
         for (file, (maker, readers)) in shared.into_iter().enumerate() {
             readers.chunk_by(usize::eq).for_each(|reader| reads[reader[0]].push(file));
             maker.into_iter().for_each(|maker| makes[maker].push(file));
-            files.push(File { guessed_bytes: maker.map(|_| 0.0), ..File::default() });
+            files.push(File { bytes: maker.map(|_| 0.0), is_output: maker.is_some(), copies: Vec::new() });
         }
         Self { files, reads, makes, fetches: FxHashMap::default() }
     }
 
+    /// Whether its inputs favour any site. Outputs that are yet to be made do not.
     pub fn shares_inputs(&self, task: usize) -> bool {
-        !self.reads[task].is_empty()
+        self.reads[task].iter().any(|&file| self.files[file].bytes != Some(0.0))
     }
 
     /// A file of unknown size counts as `usual_bytes`.
@@ -111,7 +105,7 @@ impl Caches {
         for file in self.reads[task].iter().map(|&file| &self.files[file]) {
             match file.copies.iter().find(|(holder, _)| holder == site) {
                 Some((_, there)) => lack.wait_s = lack.wait_s.max((there - now) as f64),
-                None => lack.bytes += file.size().unwrap_or(usual_bytes),
+                None => lack.bytes += file.bytes.unwrap_or(usual_bytes),
             }
         }
         lack
@@ -127,49 +121,38 @@ impl Caches {
         }
     }
 
-    /// The task's attempt has succeeded and moved `bytes`, of which about `own_bytes` were not shared.
-    pub fn succeed(&mut self, now: Time, task: usize, bytes: f64, own_bytes: f64) -> Option<Moved> {
-        let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return Some(Moved::Own(bytes)) };
+    /// The task's attempt has succeeded. It fetched `bytes`, of which about `own_bytes` were not shared.
+    pub fn succeed(&mut self, now: Time, task: usize, bytes: f64, own_bytes: f64) -> Fetched {
+        let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return Fetched::Own(bytes) };
         for &file in &files {
-            self.files[file]
-                .copies
-                .iter_mut()
-                .filter(|(holder, _)| *holder == site)
-                .for_each(|(_, there)| *there = now);
+            let copies = self.files[file].copies.iter_mut();
+            copies.filter(|(holder, _)| *holder == site).for_each(|(_, there)| *there = now);
         }
-        let (made, given): (Vec<_>, Vec<_>) = files.iter().partition(|&&file| self.files[file].guessed_bytes.is_some());
-        let shared = bytes - own_bytes;
+        let known = |files: &[usize]| files.iter().filter_map(|&file| self.files[file].bytes).sum::<f64>();
+        let (outputs, given): (Vec<_>, Vec<_>) = files.iter().partition(|&&file| self.files[file].is_output);
         if given.is_empty() {
-            self.apportion(shared, &made);
-            return None;
+            return Fetched::Own((bytes - known(&outputs)).max(0.0));
         }
-        let rest = (shared - made.iter().filter_map(|&file| self.files[file].size()).sum::<f64>()).max(0.0);
-        self.apportion(rest, &given);
-        Some(Moved::Shared(rest / given.len() as f64))
+        let shared = (bytes - known(&outputs) - own_bytes).max(0.0);
+        let unknown = given.iter().filter(|&&file| self.files[file].bytes.is_none()).count();
+        let each = (shared - known(&given)).max(0.0) / unknown.max(1) as f64;
+        given.iter().for_each(|&file| _ = self.files[file].bytes.get_or_insert(each));
+        Fetched::Shared(shared / given.len() as f64)
     }
 
-    /// The files have `bytes` in all. Those of unknown size share what the others leave.
-    fn apportion(&mut self, bytes: f64, files: &[usize]) {
-        let known: f64 = files.iter().filter_map(|&file| self.files[file].bytes).sum();
-        let unknown = files.iter().filter(|&&file| self.files[file].bytes.is_none()).count();
-        for &file in files {
-            self.files[file].bytes.get_or_insert((bytes - known).max(0.0) / unknown.max(1) as f64);
-        }
-    }
-
-    /// The site where the task has succeeded has its outputs, of about `bytes` in all.
+    /// The site where the task has succeeded has its outputs, of `bytes` in all.
     pub fn keep_outputs(&mut self, now: Time, task: usize, site: &SiteName, bytes: f64) {
         for &file in &self.makes[task] {
-            self.files[file].guessed_bytes = Some(bytes / self.makes[task].len() as f64);
+            self.files[file].bytes = Some(bytes / self.makes[task].len() as f64);
             self.files[file].copies.push((site.clone(), now));
         }
     }
 
-    /// The task's attempt has ended otherwise, or was withdrawn. What had yet to arrive never does.
-    pub fn fail(&mut self, now: Time, task: usize) {
+    /// The task's attempt has ended otherwise, or was handed back. What was not there before `until` never arrives.
+    pub fn abandon(&mut self, task: usize, until: Time) {
         let Some(Fetch { site, files }) = self.fetches.remove(&task) else { return };
         for file in files {
-            self.files[file].copies.retain(|(holder, there)| *holder != site || *there <= now);
+            self.files[file].copies.retain(|(holder, there)| *holder != site || *there < until);
         }
     }
 }
@@ -186,12 +169,12 @@ mod tests {
         caches.begin(0, &north, 50);
         caches.begin(1, &south, 50);
         assert_eq!(caches.lack(20, 2, &north, 7.0), Lack { bytes: 0.0, wait_s: 30.0 });
-        caches.fail(20, 1);
+        caches.abandon(1, 20);
         assert_eq!(caches.lack(20, 2, &south, 7.0), Lack { bytes: 7.0, wait_s: 0.0 });
-        assert_eq!(caches.succeed(40, 0, 1000.0, 100.0), Some(Moved::Shared(900.0)));
+        assert_eq!(caches.succeed(40, 0, 1000.0, 100.0), Fetched::Shared(900.0));
         assert_eq!([&north, &south].map(|site| caches.lack(40, 2, site, 7.0).bytes), [0.0, 900.0]);
         caches.begin(2, &north, 40);
-        assert_eq!(caches.succeed(60, 2, 110.0, 100.0), Some(Moved::Own(110.0)));
+        assert_eq!(caches.succeed(60, 2, 110.0, 100.0), Fetched::Own(110.0));
     }
 
     #[test]
@@ -201,5 +184,7 @@ mod tests {
         let [north, south] = ["north", "south"].map(|name| name.parse::<SiteName>().unwrap());
         caches.keep_outputs(10, 0, &north, 500.0);
         assert_eq!([&north, &south].map(|site| caches.lack(10, 1, site, 7.0).bytes), [0.0, 500.0]);
+        caches.begin(1, &south, 15);
+        assert_eq!(caches.succeed(20, 1, 530.0, 0.0), Fetched::Own(30.0));
     }
 }

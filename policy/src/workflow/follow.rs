@@ -69,10 +69,12 @@ impl FlowCore {
                 return self.end_task(now, id, position, state);
             }
             FlowAction::Array { elements, .. } => Stage::Sweeping(elements.state(false)),
-            _ => {
-                run.caches.fail(now, position);
+            FlowAction::Job(MetaAction::Requeued { why, .. }) => {
+                // A site that refuses an offer has fetched nothing for it.
+                run.caches.abandon(position, if matches!(why, Setback::Refused { .. }) { Time::MIN } else { now });
                 Stage::Pooled
             }
+            _ => Stage::Pooled,
         };
         run.enter(position, stage);
         self.actions.push(action);
@@ -84,12 +86,12 @@ impl FlowCore {
         self.links.learn_link(site, usage);
         let Some((run, position)) = task.and_then(|(id, task)| Some((self.runs.get_mut(&id)?, task))) else { return };
         if ending.exit_code() != Some(0) {
-            return run.caches.fail(now, position);
+            return run.caches.abandon(position, now);
         }
         let job = &run.tasks[position].job;
-        let moved = run.caches.succeed(now, position, usage.staged_bytes as f64, self.links.own_bytes(job));
-        moved.into_iter().for_each(|moved| self.links.learn_app(job, moved));
-        run.caches.keep_outputs(now, position, site, self.links.own_bytes(job));
+        let fetched = run.caches.succeed(now, position, usage.fetched_bytes() as f64, self.links.own_input_bytes(job));
+        self.links.learn_app(job, fetched, usage.sent_bytes as f64);
+        run.caches.keep_outputs(now, position, site, usage.sent_bytes as f64);
     }
 
     /// Returns whether it fed the core, as it does with an array.

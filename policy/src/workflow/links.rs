@@ -4,7 +4,7 @@ use gridmoot_api::ending::Usage;
 use gridmoot_api::name::SiteName;
 use rustc_hash::FxHashMap;
 
-use super::caches::Moved;
+use super::caches::Fetched;
 use crate::Job;
 use crate::prediction::Label;
 
@@ -49,17 +49,20 @@ impl Link {
 
 #[derive(Clone, Copy, Default)]
 struct Sizes {
-    own: Option<f64>,
-    shared: Option<f64>,
+    outputs: Option<f64>,
+    own_inputs: Option<f64>,
+    shared_input: Option<f64>,
 }
 
 impl Sizes {
-    fn learn(&mut self, moved: Moved) {
-        let (size, bytes) = match moved {
-            Moved::Own(bytes) => (&mut self.own, bytes),
-            Moved::Shared(bytes) => (&mut self.shared, bytes),
+    fn learn(&mut self, fetched: Fetched, sent_bytes: f64) {
+        let inputs = match fetched {
+            Fetched::Own(bytes) => (&mut self.own_inputs, bytes),
+            Fetched::Shared(bytes) => (&mut self.shared_input, bytes),
         };
-        *size = Some(size.map_or(bytes, |size| size + SIZE_GAIN * (bytes - size)));
+        for (size, bytes) in [inputs, (&mut self.outputs, sent_bytes)] {
+            *size = Some(size.map_or(bytes, |size| size + SIZE_GAIN * (bytes - size)));
+        }
     }
 }
 
@@ -72,26 +75,30 @@ impl Links {
     }
 
     /// Takes in an attempt that has succeeded.
-    pub fn learn_app(&mut self, job: &Job, moved: Moved) {
+    pub fn learn_app(&mut self, job: &Job, fetched: Fetched, sent_bytes: f64) {
         if self.apps.len() >= MOST_APPS {
             self.apps.clear();
         }
-        self.apps.entry(app(job)).or_default().learn(moved);
-        self.any_app.learn(moved);
+        self.apps.entry(app(job)).or_default().learn(fetched, sent_bytes);
+        self.any_app.learn(fetched, sent_bytes);
     }
 
     pub fn to(&self, site: &SiteName) -> Link {
         self.sites.get(site).copied().unwrap_or_default()
     }
 
-    /// Of the job's outputs, and of the inputs that no other task reads or makes.
-    pub fn own_bytes(&self, job: &Job) -> f64 {
-        self.apps.get(&app(job)).and_then(|sizes| sizes.own).unwrap_or(0.0)
+    pub fn output_bytes(&self, job: &Job) -> f64 {
+        self.apps.get(&app(job)).and_then(|sizes| sizes.outputs).unwrap_or(0.0)
+    }
+
+    /// Of the inputs that no other task reads or makes.
+    pub fn own_input_bytes(&self, job: &Job) -> f64 {
+        self.apps.get(&app(job)).and_then(|sizes| sizes.own_inputs).unwrap_or(0.0)
     }
 
     /// Of each input that other tasks read too, and that none makes.
     pub fn shared_bytes(&self, job: &Job) -> f64 {
-        self.apps.get(&app(job)).and_then(|sizes| sizes.shared).or(self.any_app.shared).unwrap_or(0.0)
+        self.apps.get(&app(job)).and_then(|sizes| sizes.shared_input).or(self.any_app.shared_input).unwrap_or(0.0)
     }
 }
 

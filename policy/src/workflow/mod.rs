@@ -34,7 +34,7 @@ use gridmoot_api::{Seconds, Time};
 use rustc_hash::FxHashMap;
 
 pub use self::caches::{CachedInput, cached_inputs};
-use self::caches::{Caches, Moved};
+use self::caches::{Caches, Fetched};
 pub use self::forecast::Forecast;
 use self::links::Links;
 use self::outlook::Outlook;
@@ -156,7 +156,7 @@ impl FlowCore {
                 if let MetaEvent::PastRun { job, site, ending, usage: Some(usage), .. } = &event {
                     self.links.learn_link(site, usage);
                     if ending.exit_code() == Some(0) && usage.staged_bytes > 0 {
-                        self.links.learn_app(job, Moved::Own(usage.staged_bytes as f64));
+                        self.links.learn_app(job, Fetched::Own(usage.fetched_bytes() as f64), usage.sent_bytes as f64);
                     }
                 }
                 self.arrays.handle(now, event);

@@ -50,7 +50,8 @@ impl<'a> Outlook<'a> {
     pub fn warm_fits(&mut self, task: &Task) -> Rc<[Fit]> {
         let fits = self.known.entry(task.kind).or_insert_with(|| {
             // An earlier plan's steer would hide the sites that it left out.
-            let (job, own_bytes) = (Job { steer: None, ..task.job.clone() }, self.links.own_bytes(&task.job));
+            let job = Job { steer: None, ..task.job.clone() };
+            let own_bytes = self.links.own_input_bytes(&job) + self.links.output_bytes(&job);
             let fits = self.core.prospects(self.now, &job).into_iter().map(|prospect| {
                 let link = self.links.to(&prospect.site);
                 Fit {

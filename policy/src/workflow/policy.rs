@@ -76,7 +76,7 @@ pub struct Pair<'a> {
     pub tries: u32,
     /// Its last try failed at this site.
     pub failed_there: bool,
-    /// The ready tasks of its kind that have yet to start, itself included.
+    /// The tasks of its kind in this plan, itself included.
     pub peers: usize,
     pub fit: &'a Fit,
 }

@@ -81,7 +81,7 @@ impl<'a> Stager<'a> {
         let mut end = now as f64;
         for &(file, bytes) in files.outputs.iter() {
             end = self.transfer_end(end, bytes);
-            usage.staged_bytes = usage.staged_bytes.saturating_add(bytes);
+            usage.add_sent(bytes);
             self.cache.insert((files.submission, file), now as f64);
         }
         usage.staging_s += end - now as f64;

@@ -90,10 +90,11 @@ async fn local_files_go_in_and_come_back() {
 async fn a_site_fetches_no_large_output_that_it_made_itself() {
     let federation = Federation::up(2, 2).await;
     let (member, alias) = (&federation.member, federation.shared("alias"));
-    let script = format!("seq 300000 >a; seq 400000 >b; ln b {}", alias.display());
+    let script = format!("seq 300000 >a; touch -d 2001-01-01 a; seq 400000 >b; ln b {}", alias.display());
     let maker = json!({"outputs": [{"path": "a"}, {"path": "b"}], "requires": {"sites": ["local-1"]}});
     let maker = submit(member, &job(&script, maker)).await;
-    let sent_bytes = ended(member, maker).await.usage.unwrap().staged_bytes;
+    let sent_bytes = ended(member, maker).await.usage.unwrap().sent_bytes;
+    assert_eq!(sent_bytes, 1_988_895 + 2_688_895);
     fs::write(&alias, fs::read_to_string(&alias).unwrap().replace('4', "5")).unwrap();
 
     let inputs = ["a", "b"].map(|name| json!({"path": name, "job": maker, "output": name}));
