@@ -33,6 +33,16 @@ def chain(tasks: int, padding: int = 0) -> bytes:
     return encode({"tasks": {f"t{n}": {"command": command, "after": [f"t{n - 1}"][:n]} for n in range(tasks)}})
 
 
+def pipeline(tasks: int) -> bytes:
+    """Each task reads the outputs of the two before it."""
+
+    def task(n: int) -> object:
+        inputs = [{"path": f"{m}", "task": f"t{m}", "output": "o"} for m in range(max(n - 2, 0), n)]
+        return {"command": ["true"], "inputs": inputs, "outputs": [{"path": "o"}]}
+
+    return encode({"tasks": {f"t{n}": task(n) for n in range(tasks)}})
+
+
 class Server:
     def __init__(self, program: str, folder: str) -> None:
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -113,6 +123,7 @@ TRIALS: dict[str, Callable[[Server], Awaitable[str]]] = {
     "large-jobs": lambda it: it.many(600, "POST /v1/jobs", encode(LARGE)),
     "bulky-jobs": bulky_jobs,
     "largest-workflow": lambda it: it.many(1, FLOWS, chain(250_000, 200)),
+    "workflow-of-files": lambda it: it.many(1, FLOWS, pipeline(250_000)),
     "large-workflows": lambda it: it.many(12, FLOWS, chain(100_000)),
     "abandoned-workflows": lambda it: it.many(30, FLOWS, chain(100_000), "leave", at_once=1),
     "dense-objects": lambda it: it.many(2, FLOWS, b'{"tasks":{"a":{"inputs":[' + b"{}," * 22_000_000),
