@@ -1,4 +1,5 @@
-//! One VO's inputs and outputs, kept by content. It lies in the VO's own spool, so no other VO can read it or tell what it holds.
+//! One VO's inputs and outputs, kept by content. It lies in the VO's own spool, so no other VO can read it or
+//! tell what it holds.
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, OpenOptions};

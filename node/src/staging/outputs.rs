@@ -63,7 +63,7 @@ impl Stager<'_> {
     }
 
     async fn send(&mut self, found: &Found, url: Option<&Url>, number: usize) -> Transferred<Blob> {
-        let checksum = async || transfer::copy(transfer::chunks(found.open()?.0), tokio::io::sink()).await;
+        let checksum = async |file| transfer::copy(transfer::chunks(file), tokio::io::sink()).await;
         let blob = match url.filter(|url| !is_s3(url)) {
             None => {
                 let parcel = self.spool.file(self.attempt, Part::Outbox).join(number.to_string());
@@ -72,7 +72,7 @@ impl Stager<'_> {
                 if file.metadata()?.nlink() > 1 {
                     return transfer::save(transfer::chunks(file), create(&parcel, false)?).await;
                 }
-                let blob = checksum().await?;
+                let blob = checksum(file).await?;
                 link(&found.path, &parcel)?;
                 return Ok(blob);
             }
@@ -81,7 +81,7 @@ impl Stager<'_> {
             }
             Some(url) => {
                 self.web.put(url, found).await?;
-                checksum().await?
+                checksum(found.open()?.0).await?
             }
         };
         self.sent_bytes += blob.size;

@@ -74,7 +74,7 @@ impl Fading {
     }
 }
 
-fn fade(age: Seconds, half_life: Seconds) -> f64 {
+pub fn fade(age: Seconds, half_life: Seconds) -> f64 {
     if age <= 0 { 1.0 } else { (-(age as f64) / half_life.max(1) as f64).exp2() }
 }
 

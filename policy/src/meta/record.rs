@@ -4,7 +4,7 @@ use std::f64::consts::LN_2;
 
 use gridmoot_api::{Seconds, Time};
 
-use super::health::Fading;
+use super::health::{Fading, fade};
 
 /// Failures are forgotten with this half-life.
 const HALF_LIFE: Seconds = 7 * 86_400;
@@ -47,8 +47,7 @@ impl Record {
 
     pub fn cuts_per_s(&self, now: Time) -> f64 {
         // The time watched fades as the cuts in it do.
-        let mean_life_s = HALF_LIFE as f64 / LN_2;
-        let watched_s = -mean_life_s * ((self.watched_since - now).min(0) as f64 / mean_life_s).exp_m1();
+        let watched_s = HALF_LIFE as f64 / LN_2 * (1.0 - fade(now - self.watched_since, HALF_LIFE));
         self.cuts.get(now, HALF_LIFE) / (watched_s + PRIOR_S)
     }
 

@@ -232,10 +232,11 @@ impl<'a> SimSite<'a> {
         let held_s = now - start;
         if ending == Ending::SUCCESS {
             ledger.ran(tag, self.place, start, held_s);
-        } else if tag.number == 0 {
-            self.batches[batch].submit(now, tag, job);
         }
         if tag.number == 0 {
+            if ending != Ending::SUCCESS {
+                self.batches[batch].submit(now, tag, job);
+            }
             return;
         }
         self.core.handle(now, SiteEvent::Ended { attempt: tag, at: now, ending: ending.clone() });
